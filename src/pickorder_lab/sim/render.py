@@ -67,7 +67,7 @@ def random_lens(rng: Generator, scene: Scene, width: int, height: int) -> Lens:
         azimuth, tilt = rng.normal(0, 0.2), np.radians(rng.uniform(55, 85))
     elif rng.random() < 0.7:  # from the side away from the wall
         azimuth, tilt = rng.normal(0, 0.8), np.radians(rng.uniform(25, 62))
-    span_m = min(scene.size_m[0] * log_uniform(rng, 1.05, 2.7), rng.uniform(0.6, 1.6))
+    span_m = min(scene.size_m[0] * log_uniform(rng, 0.85, 2.5), rng.uniform(0.6, 1.6))
     pile_m = scene.T_world_objects[:, 2, 3].max(initial=0.05)
     distance_m = max(span_m * focal_px / width, 0.33) + pile_m / 2
     aim_m = (*rng.normal(0, rng.choice([0.05, 0.14]) * span_m, 2), pile_m / 2)

@@ -10,11 +10,13 @@ from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
 from . import physics, shapes, surroundings
+from .awkward import random_awkward
 from .meshes import Body, pose
 
 PLACES = {"tote": 0.5, "table": 0.45, "shelf": 0.05}
 EMPTY_SHARE = 0.04
-SPARSE_SHARE = 0.35  # a few objects, anywhere: without these, whatever lies away from a pile is learnt as background
+CROSSED_SHARE = 0.2  # of tables: objects that show on both sides of another, which chance seldom gives
+SPARSE_SHARE = 0.25  # a few objects, anywhere: without these, whatever lies away from a pile is learnt as background
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ def random_object(rng: Generator, library: Sequence[Body], library_share: float 
     if library and rng.random() < library_share:
         body = library[int(rng.integers(len(library)))].scaled(rng.uniform(0.8, 1.4))
         return shapes.repainted(rng, body) if rng.random() < 0.6 else body
-    return shapes.random_shape(rng)
+    return random_awkward(rng) if rng.random() < 0.25 else shapes.random_shape(rng)
 
 
 def random_scene(rng: Generator, library: Sequence[Body] = (), empty: bool = False) -> Scene:
@@ -39,23 +41,29 @@ def random_scene(rng: Generator, library: Sequence[Body] = (), empty: bool = Fal
     sparse = rng.random() < SPARSE_SHARE
     length_m = rng.uniform(0.4, 0.9) if sparse and place == "table" else rng.uniform(0.24, 0.6)
     height_m = rng.uniform(0.3, 0.45) if place == "shelf" else shapes.log_uniform(rng, 0.06, 0.24)
+    if place == "tote" and not sparse and rng.random() < 0.2:  # small, and so filled over the brim
+        length_m, height_m = rng.uniform(0.2, 0.3), rng.uniform(0.08, 0.16)
     size_m = np.array([length_m, length_m * rng.uniform(0.6, 0.95), height_m])
     fixtures = _fixtures(rng, place, size_m)
+    if place == "table" and not empty and rng.random() < CROSSED_SHARE:
+        return settled_scene(place, size_m, fixtures, *_crossed(rng, library, size_m))
 
     neat = rng.random() < {"tote": 0.15, "table": 0.5, "shelf": 0.8}[place]
     count = int(rng.integers(2, 13) if neat or place == "shelf" else rng.integers(5, 23))
     count = int(rng.integers(1, 13 if place == "table" else 7)) if sparse else count
     count = 0 if empty or rng.random() < EMPTY_SHARE else count
-    copies = rng.random() < 0.17
+    copies = rng.random() < 0.2
     # Neat scenes lean to cartons and cans, which stack and stand flush against each other.
     # Some piles are of flat packs, which depth hardly tells apart.
     favoured = (shapes.carton, shapes.carton, shapes.can) if neat else (shapes.flat_pack, shapes.flat_pack, shapes.bag)
-    favoured_share = 0.45 if neat else 0.8 * (rng.random() < 0.1)
+    favoured_share = 0.45 if neat else 0.8 * (rng.random() < 0.15)
     kinds = [
         favoured[rng.integers(3)](rng).centred() if rng.random() < favoured_share else random_object(rng, library)
         for _ in range(rng.integers(1, 3) if copies else count)
     ]
-    longest_m = min(0.8 * size_m[1], 0.28) if place != "table" else 0.28
+    longest_m = min(0.8 * size_m[1], 0.28) if place != "table" else 0.36
+    if place == "table" and rng.random() < 0.25:  # large things among small ones
+        kinds = [body.scaled(rng.choice([0.7, 1, 2])) for body in kinds]
     kinds = [body.scaled(min(1, longest_m / body.size_m.max())) for body in kinds]
     objects = [kinds[k % len(kinds)] for k in range(count)]
     if neat and copies and count:
@@ -90,7 +98,10 @@ def _fixtures(rng: Generator, place: str, size_m: np.ndarray) -> list[Body]:
     if floor_m < top_m:
         fixtures.append(surroundings.table(rng, half_m - 0.08 * (place == "tote"), top_m, floor_m))
     fixtures.append(surroundings.room(rng, half_m, floor_m))
-    for extra, share in ((surroundings.robot, 0.25), (surroundings.robot, 0.1), (surroundings.cable, 0.15)):
+    if place == "tote" and rng.random() < 0.15:
+        fixtures.append(Body("tags", surroundings.sheets(rng, half_m.max() + 0.05, 8, 0.25, top_m + 0.0002), []))
+    extras = surroundings.robot, surroundings.robot, surroundings.cable, surroundings.machinery
+    for extra, share in zip(extras, (0.25, 0.1, 0.15, 0.25), strict=True):
         if rng.random() < share:
             fixtures.append(extra(rng, half_m, top_m))
     return fixtures
@@ -130,6 +141,35 @@ def arrange(rng: Generator, objects: Sequence[Body], area_m: np.ndarray, upright
         boxes_m = np.concatenate([boxes_m, [[low_m + T[:3, 3], high_m + T[:3, 3]]]])
         poses.append(T)
     return np.reshape(poses, (-1, 4, 4))
+
+
+def _crossed(rng: Generator, library: Sequence[Body], size_m: np.ndarray) -> tuple[list[Body], np.ndarray]:
+    """Lying objects, each with a narrower one across it or standing before it. Some are two, end to end."""
+
+    def draw(length_m: float) -> Body:
+        kind = (shapes.carton, shapes.carton, shapes.can, shapes.bottle, None)[rng.integers(5)]
+        body = kind(rng).centred() if kind else random_object(rng, library)
+        T = np.eye(4)
+        T[:3, :3] = np.eye(3)[np.argsort(-body.size_m)[[0, 1, 2] if rng.random() < 0.6 else [0, 2, 1]]]
+        T[2] *= np.linalg.det(T)
+        return body.moved(T).scaled(length_m / body.size_m.max())  # longest along x
+
+    objects, poses = [], []
+    for x_m in [[0], [-0.16, 0.16]][rng.integers(2)]:
+        T_world_group = pose((x_m, rng.normal(0, 0.1 * size_m[1]), 0.001), (0, 0, rng.normal(0, 0.4)))
+        length_m, over = rng.uniform(0.12, 0.26), draw(rng.uniform(0.1, 0.26))
+        shares = [0.0] if rng.random() < 0.75 else [-0.26, 0.26]
+        under = [draw(length_m / len(shares)) for _ in shares]
+        _, width_m, top_m = np.max([body.size_m for body in under], 0)
+        turn = pose(rotvec_rad=(0, 0, np.pi / 2 + rng.normal(0, 0.3)))
+        if standing := rng.random() < 0.55:
+            turn = turn @ pose(rotvec_rad=(0, np.pi / 2, 0))
+        _, y_m, z_m = over.moved(turn).size_m / 2
+        at_m = (-width_m / 2 - y_m - rng.uniform(0, 0.04), z_m) if standing else (0, top_m + z_m + 0.001)
+        places = [pose((share * length_m, 0, body.size_m[2] / 2)) for share, body in zip(shares, under, strict=True)]
+        objects += [*under, over]
+        poses += [T_world_group @ T for T in (*places, pose((rng.normal(0, 0.08 * length_m), *at_m)) @ turn)]
+    return objects, np.array(poses)
 
 
 def _rows(rng: Generator, body: Body, size_m: np.ndarray) -> tuple[list[Body], np.ndarray]:

@@ -24,6 +24,9 @@ def tote(rng: Generator, size_m: np.ndarray, taper: float) -> Body:
     wall_m, flare_m = log_uniform(rng, 0.003, 0.02), taper * h
     lip_m = wall_m + rng.choice([0, rng.uniform(0.005, 0.025)])
     texture = textures.plain(rng) if rng.random() < 0.75 else textures.for_surface(rng)
+    if cardboard := rng.random() < 0.2:
+        wall_m = lip_m = 0.004
+        texture = textures.plain(rng, np.array([200, 160, 115]) * rng.uniform(0.5, 1.1))
     step_m, fillet_m = rng.choice([0, 0, rng.uniform(0.003, 0.012)]), rng.choice([0.0005, rng.uniform(0.003, 0.015)])
     ledge = rng.uniform(0.5, 0.8)
     outside = [(wall_m, -0.004), (flare_m + step_m + wall_m, h - 0.012)]
@@ -31,7 +34,7 @@ def tote(rng: Generator, size_m: np.ndarray, taper: float) -> Body:
     inside = [(flare_m * ledge + step_m, h * ledge), (flare_m * ledge, h * ledge), (0, fillet_m), (-fillet_m, 0)]
     roundness = rng.choice([0.005, rng.uniform(0.05, 0.25)])
     meshes = [loft([(x + d, y + d, z) for d, z in outside + rim + inside], texture, roundness, 4)]
-    if rng.random() < 0.35:
+    if rng.random() < 0.35 and not cardboard:
         rib_m, count = rng.uniform(0.003, 0.008), rng.integers(2, 8)
         for t in np.linspace(-0.8, 0.8, count):
             for a, b in ((t, 1), (t, -1), (1, t), (-1, t)):
@@ -41,7 +44,7 @@ def tote(rng: Generator, size_m: np.ndarray, taper: float) -> Body:
         for t in np.linspace(-0.7, 0.7, rng.integers(1, 6)):
             meshes.append(box((0.012, 1.5 * y, 0.004), texture, (t * x, 0, 0)))
     if rng.random() < 0.15:
-        meshes += _sheets(rng, 0.5 * min(x, y), 1, 0.07, 0.0005)
+        meshes += sheets(rng, 0.5 * min(x, y), 1, 0.07, 0.0005)
     levels = [(0.0, -0.004), (0.02, -0.004), (flare_m, h), (flare_m + 0.02, h)]
     corners = [(1, 1), (-1, 1), (-1, -1), (1, -1)]
     walls = [
@@ -61,7 +64,7 @@ def shelf(rng: Generator, size_m: np.ndarray) -> Body:
     return replace(walls, meshes=[*walls.meshes, *boards])
 
 
-def _sheets(rng: Generator, spread_m: float, count: int, size_m: float, z_m: float) -> list[Mesh]:
+def sheets(rng: Generator, spread_m: float, count: int, size_m: float, z_m: float) -> list[Mesh]:
     """Paper, tags and tape: print with no height."""
     sheets = []
     for k in range(count):
@@ -82,7 +85,7 @@ def table(rng: Generator, half_m: np.ndarray, top_m: float, floor_m: float) -> B
         meshes.append(rod((*at_m, floor_m), (*at_m, top_m - thick_m - 0.01), 0.022, legs))
     meshes = [mesh.moved(pose((*centre_m, 0))) for mesh in meshes]
     if rng.random() < 0.3:
-        meshes += _sheets(rng, half_m.min(), int(rng.integers(1, 7)), 0.25, top_m + 0.0002)
+        meshes += sheets(rng, half_m.min(), int(rng.integers(1, 7)), 0.25, top_m + 0.0002)
     if rng.random() < 0.4:  # a wall behind it, with sockets and ducts
         y_m, fittings = high_m[1] + rng.uniform(0, 0.2), textures.plain(rng)
         meshes.append(_tiled(rng, box((4, 0.02, 3), textures.for_surface(rng), (0, y_m + 0.01, 0))))
@@ -135,6 +138,30 @@ def robot(rng: Generator, half_m: np.ndarray, top_m: float) -> Body:
         at_m = at_m + step_m
         meshes.append(rod(at_m - across_m, at_m + across_m, 1.15 * r, paint[link % 2]))
     return Body("robot", meshes, [])
+
+
+def machinery(rng: Generator, half_m: np.ndarray, top_m: float) -> Body:
+    """A drilled plate along one side of the work area, with rails, flanges and bolts."""
+    metal = textures.plain(rng, np.full(3, rng.uniform(60, 220)))
+    dark, turns = textures.plain(rng, np.full(3, rng.uniform(15, 90))), int(rng.integers(4))
+    edge_m, z_m = half_m[turns % 2] + rng.uniform(-0.03, 0.08), top_m + rng.uniform(0.002, 0.04)
+    meshes = [box((0.5, 1.2, z_m - top_m), metal, (edge_m + 0.25, 0, (z_m + top_m) / 2))]
+    pitch_m = rng.uniform(0.025, 0.06)
+    for x, y in np.ndindex(3, 12):
+        meshes.append(box((0.007, 0.007, 0.0005), dark, (edge_m + (x + 0.5) * pitch_m, (y - 6) * pitch_m, z_m)))
+    for _ in range(rng.integers(3)):
+        x_m, r = edge_m + rng.uniform(0.02, 0.3), rng.uniform(0.01, 0.022)
+        meshes.append(box((2 * r, 1.2, 2 * r), metal, (x_m, rng.normal(0, 0.2), z_m + r)))
+        meshes.append(box((0.5 * r, 1.2, 0.001), dark, (x_m, 0, z_m + 2 * r)))
+    for _ in range(rng.integers(1, 4)):
+        r, paint = rng.uniform(0.04, 0.1), metal if rng.random() < 0.6 else textures.plain(rng)
+        at_m = np.array([edge_m + 1.4 * r + rng.uniform(0, 0.15), rng.normal(0, 0.2), z_m])
+        rings = [(1.4 * r, 0), (1.4 * r, 0.015), (r, 0.015), (r, rng.uniform(0.04, 0.3))]
+        meshes.append(loft([(a, a, z) for a, z in rings], paint, rng.choice([1, 0.2])).moved(pose(at_m)))
+        for turn in np.linspace(0, 2 * np.pi, rng.integers(4, 9), endpoint=False):
+            bolt_m = at_m + (1.2 * r * np.cos(turn), 1.2 * r * np.sin(turn), 0.02)
+            meshes.append(box((0.012, 0.012, 0.012), dark, bolt_m))
+    return Body("machinery", meshes, []).moved(pose(rotvec_rad=(0, 0, turns * np.pi / 2)))
 
 
 def cable(rng: Generator, half_m: np.ndarray, top_m: float) -> Body:
