@@ -11,7 +11,7 @@ import click
 
 import pickorder
 from pickorder.errors import require
-from pickorder.loop_log import check_log_folder
+from pickorder.loop.log import check_log_folder
 from pickorder.planning import fit_planner
 from pickorder_hardware import connect, read_cell
 

@@ -11,7 +11,7 @@ from scipy.optimize import least_squares
 from pickorder.errors import InputError, require
 from pickorder.files import read_frame, write_atomically, write_frame
 from pickorder.frame import RGBD
-from pickorder.loop_bin import transform
+from pickorder.poses import transform
 
 from .board import Sighting, find_board
 from .cell import Mounting

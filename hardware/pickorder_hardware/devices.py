@@ -7,7 +7,7 @@ import numpy as np
 
 from pickorder.errors import CameraError, InputError
 from pickorder.frame import RGBD
-from pickorder.loop_types import Camera, Robot
+from pickorder.loop import Camera, Robot
 
 from .cell import CameraSettings, Cell, RobotiqSettings
 from .grippers import Robotiq, Vacuum

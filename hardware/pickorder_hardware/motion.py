@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from pickorder.errors import RobotError
-from pickorder.loop_types import Outcome, Pick
+from pickorder.loop import Outcome, Pick
 
 from .cell import MOST_TURN_DEG, Cell, VacuumSettings
 from .poses import angle_deg, between, distance_m, is_near, pose_text

@@ -18,9 +18,7 @@ from pickorder.frame import RGBD, Intrinsics
 from pickorder.grasp import Grasp, Plan, Planner, Skip
 from pickorder.gripper import Block, Cup, Cylinder, Jaws
 from pickorder.hooks import hookimpl
-from pickorder.loop import clear_bin
-from pickorder.loop_log import read_log
-from pickorder.loop_types import Attempt, Camera, Outcome, Pick, Robot, StopReason
+from pickorder.loop import Attempt, Camera, Outcome, Pick, Robot, StopReason, clear_bin, read_log
 from pickorder.model import load_model
 from pickorder.planning import plan_grasps
 from pickorder.plugins import load_filter, load_planner, load_segmenter

@@ -11,6 +11,7 @@ from pickorder.collision import as_grasps, usual_gripper
 from pickorder.errors import InputError
 from pickorder.grasp import Grasp, Plan
 from pickorder.gripper import Cup, Gripper
+from pickorder.poses import transform
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -70,4 +71,4 @@ def outline_m(grasp: Grasp, gripper: Gripper) -> list[np.ndarray]:
             np.array([(0, 0, z), (0, 0, z - _STEM_M)]),
             *(np.array([(side, -y, 0), (side, y, 0)]) for side in (-x, x)),
         ]
-    return [line @ grasp.T_camera_grasp[:3, :3].T + grasp.position_m for line in lines]
+    return [transform(grasp.T_camera_grasp, line) for line in lines]

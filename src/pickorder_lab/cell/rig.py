@@ -15,11 +15,11 @@ from numpy.random import Generator
 import pickorder
 from pickorder.errors import InputError, WriteError
 from pickorder.gripper import PLAIN_CUP, Jaws
-from pickorder.loop import Run
-from pickorder.loop_types import Camera, Robot
+from pickorder.loop import Camera, Robot, Run
+from pickorder.poses import transform
 from pickorder_hardware import Cell, Picker, connect
 from pickorder_hardware.emulator import DirectArm, DirectJaws, DirectVacuum, Emulator, Machine
-from pickorder_lab.sim.meshes import Body, pose, transform
+from pickorder_lab.sim.meshes import Body, pose
 
 from .piles import FOR_CUP, FOR_JAWS, TOTE_M, random_pile
 from .views import SimulatedCamera, write_animation

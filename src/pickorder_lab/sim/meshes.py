@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
+from pickorder.poses import transform
+
 CREASE_COS = np.cos(np.radians(35))
 
 
@@ -57,10 +59,6 @@ def pose(position_m: ArrayLike = (0, 0, 0), rotvec_rad: ArrayLike = (0, 0, 0)) -
     T[:3, :3] = Rotation.from_rotvec(rotvec_rad).as_matrix()
     T[:3, 3] = position_m
     return T
-
-
-def transform(T: np.ndarray, points_m: np.ndarray) -> np.ndarray:
-    return points_m @ T[:3, :3].T + T[:3, 3]
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

@@ -17,11 +17,11 @@ from pickorder.files import PathLike
 from pickorder.frame import RGBD
 from pickorder.grasp import Plan, Planner
 from pickorder.gripper import Gripper
-from pickorder.loop_bin import Bin
-from pickorder.loop_choice import Chooser, beside
-from pickorder.loop_log import LogWriter
-from pickorder.loop_target import TargetTracker
-from pickorder.loop_types import Attempt, Camera, Outcome, Pick, Robot, Stop, StopReason
+from pickorder.loop.bin import Bin
+from pickorder.loop.choice import Chooser, beside
+from pickorder.loop.log import LogWriter
+from pickorder.loop.target import TargetTracker
+from pickorder.loop.types import Attempt, Camera, Outcome, Pick, Robot, Stop, StopReason
 from pickorder.rank import rank_instances
 from pickorder.ranking import Instance, Ranking
 from pickorder.region import Box

@@ -14,7 +14,7 @@ import numpy as np
 from pickorder.errors import InputError, WriteError
 from pickorder.files import PathLike, read_frame, reading, write_frame, write_image
 from pickorder.frame import RGBD
-from pickorder.loop_types import Outcome, Stop, StopReason
+from pickorder.loop.types import Outcome, Stop, StopReason
 from pickorder.ranking import Ranking
 from pickorder.region import Box
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from pickorder.grasp import Plan, Planner, Skip
 from pickorder.gripper import Gripper, Jaws
-from pickorder.loop_bin import Bin, base_points, camera_pose, top_m
-from pickorder.loop_types import Pick, Robot
+from pickorder.loop.bin import Bin, base_points, camera_pose, top_m
+from pickorder.loop.types import Pick, Robot
 from pickorder.planning import fit_planner, plan_grasps
 from pickorder.ranking import Instance, Ranking
 from pickorder.region import Box

@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 from pickorder.cloud import pixels_of
 from pickorder.errors import InputError
 from pickorder.frame import RGBD
-from pickorder.loop_bin import camera_pose, transform
-from pickorder.loop_types import Pick, Stop, StopReason
+from pickorder.loop.bin import camera_pose
+from pickorder.loop.types import Pick, Stop, StopReason
+from pickorder.poses import transform
 from pickorder.ranking import Instance, Ranking
 
 # A match costs 1 for each `_SHIFT_M` moved and for each `_COLOUR_CHANGE`. Above 1 it is no match.
