@@ -6,11 +6,14 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from pickorder.view import MAX_ZOOM
+
 from .render import View
 from .shapes import log_uniform
 from .textures import smooth_noise
 
 REFERENCE_WIDTH = 320  # sizes in pixels below are for an image this wide
+ZOOMED_SHARE = 0.5  # of frames have coarser defects, as the model meets them when it zooms in
 
 
 def sense(rng: Generator, view: View, harsh: bool = True) -> tuple[np.ndarray, np.ndarray]:
@@ -20,6 +23,8 @@ def sense(rng: Generator, view: View, harsh: bool = True) -> tuple[np.ndarray, n
     defects that blank whole objects or areas.
     """
     scale = view.lens.width / REFERENCE_WIDTH
+    if harsh and rng.random() < ZOOMED_SHARE:
+        scale = max(scale, rng.uniform(1, MAX_ZOOM))
     shift_px = rng.normal(0, scale * rng.choice([0.2, 0.6, 1.1] if harsh else [0.3]), 2)
     # The labels agree with the colour in some frames and with the depth in others, as real labels do.
     on_colour = float(rng.random() < 0.5)
@@ -28,7 +33,7 @@ def sense(rng: Generator, view: View, harsh: bool = True) -> tuple[np.ndarray, n
         depth_m = view.depth_m
     else:
         keep = _seen(rng, view) & (_not_blanked(rng, view) if harsh else True)
-        depth_m = _measured(rng, view, keep, shift_px * (1 - on_colour))
+        depth_m = _measured(rng, view, keep, shift_px * (1 - on_colour), scale)
     return rgb, np.rint(depth_m * 1000).clip(0, 65534).astype(np.uint16)
 
 
@@ -93,8 +98,8 @@ def _above_floor(view: View) -> np.ndarray:
     return (points_m[..., 2] > -0.02) & (np.abs(points_m[..., 0]) < 0.5) & (np.abs(points_m[..., 1]) < 0.6)
 
 
-def _measured(rng: Generator, view: View, keep: np.ndarray, shift_px: np.ndarray) -> np.ndarray:
-    scale = view.lens.width / REFERENCE_WIDTH
+def _measured(rng: Generator, view: View, keep: np.ndarray, shift_px: np.ndarray, scale: float) -> np.ndarray:
+    zoom = scale * REFERENCE_WIDTH / view.lens.width
     depth_m = np.maximum(view.depth_m, 0.05)
     if rng.random() < 0.25:  # window matching fattens near objects
         depth_m = cv2.erode(depth_m, np.ones((2, 2), np.uint8))
@@ -102,12 +107,13 @@ def _measured(rng: Generator, view: View, keep: np.ndarray, shift_px: np.ndarray
         blurred_m = cv2.GaussianBlur(depth_m, (0, 0), scale * rng.uniform(0.5, 1.8))
         depth_m = np.where(np.abs(blurred_m - depth_m) < log_uniform(rng, 0.004, 0.06), blurred_m, depth_m)
     sigma_m = log_uniform(rng, 0.0003, 0.003) * (depth_m / 0.8).clip(0.5, 4) ** 2
-    ripple = _patches(rng, view, log_uniform(rng, 3, 18)) + rng.uniform(0, 0.7) * _patches(rng, view, 1.5)
+    ripple = _patches(rng, view, zoom * log_uniform(rng, 3, 18))
+    ripple += rng.uniform(0, 0.7) * _patches(rng, view, zoom * 1.5)
     depth_m = depth_m * (1 + rng.uniform(0, 0.003) * _patches(rng, view, 90)) + sigma_m * ripple
     if rng.random() < 0.45:  # disparity comes in steps
         step = rng.uniform(0.001, 0.0035)
         depth_m = 1 / (np.maximum(np.rint(1 / (depth_m * step)), 1) * step)
     y, x = np.indices(depth_m.shape, dtype=np.float32)
-    ragged_px, size_px = scale * rng.uniform(0, 0.9), rng.uniform(2, 6)
+    ragged_px, size_px = scale * rng.uniform(0, 0.9), zoom * rng.uniform(2, 6)
     x, y = (at + ragged_px * _patches(rng, view, size_px) + float(d) for at, d in zip((x, y), shift_px, strict=True))
     return cv2.remap((depth_m * keep).astype(np.float32), x, y, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
