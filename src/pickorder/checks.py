@@ -25,10 +25,13 @@ def as_number(value: Any, name: str) -> float:
 
 
 def as_array(value: Any, name: str) -> np.ndarray:
-    """A numeric array, without a copy where possible. Takes lists, PIL images and CPU tensors too."""
+    """A numeric array, without a copy where possible. Takes lists, PIL images and torch tensors too."""
     try:
+        if hasattr(value, "detach"):
+            value = value.detach().cpu()
+            value = value.float() if str(value.dtype) == "torch.bfloat16" else value  # which NumPy lacks
         array = np.asarray(value.filled(0) if hasattr(value, "filled") else value)
-    except (TypeError, ValueError, RuntimeError) as error:
+    except (TypeError, ValueError, RuntimeError, OSError) as error:
         raise InputError(f"{name} cannot be read as an array: {error}") from error
     if array.dtype.kind not in "buif":
         raise InputError(f"{name} must be an array of numbers; got {value!r:.60}")

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pickorder.checks import FARTHEST_M, as_array, as_number, as_pose, check_pixels, read_only
+from pickorder.checks import FARTHEST_M, as_array, as_number, as_pose, read_only
 from pickorder.errors import InputError
 from pickorder.lens import Intrinsics, ray_grid
+from pickorder.pixels import as_depth, as_rgb, has_reading
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 __all__ = ["RGBD", "FrameCheck", "Intrinsics"]
 
-_SATURATED = 65535  # some cameras' way to say "no reading"
-_CAMERA_UNITS_M = 0.001, 0.00025, 0.0001
 _NEAREST_M = 0.02
 
 
@@ -72,9 +71,9 @@ class RGBD:
         T_base_camera: ArrayLike | None = None,
         time_s: float | None = None,
     ) -> None:
-        self.depth = _as_depth(depth)
+        self.depth = read_only(as_depth(depth))
         self.shape: tuple[int, int] = (self.depth.shape[0], self.depth.shape[1])
-        self.rgb = _as_rgb(rgb, self.shape)
+        self.rgb = read_only(as_rgb(rgb, self.shape))
         if intrinsics is not None:
             if not isinstance(intrinsics, Intrinsics):
                 intrinsics = Intrinsics.from_matrix(as_array(intrinsics, "intrinsics, if not an Intrinsics,"))
@@ -89,18 +88,15 @@ class RGBD:
     @cached_property
     def valid(self) -> np.ndarray:
         """(H, W) bool: where depth has a reading."""
-        depth = self.depth
-        valid = (depth > 0) & (depth != _SATURATED)
-        if depth.dtype.kind == "f":
-            valid &= depth < np.finfo(np.float32).max
-            for unit_m in _CAMERA_UNITS_M:  # a saturated count is still no reading once it is turned into metres
-                valid &= (depth < (_SATURATED - 0.1) * unit_m) | (depth > (_SATURATED + 0.1) * unit_m)
-        return read_only(valid)
+        return read_only(has_reading(self.depth))
 
     @cached_property
     def depth_m(self) -> np.ndarray:
         """(H, W) float32 depth in metres, 0 where missing."""
-        return read_only(np.multiply(np.where(self.valid, self.depth, 0), self._unit_m, dtype=np.float32))
+        unit_m = self._unit_m
+        depth_m = np.where(self.valid, self.depth, 0).astype(np.float32, copy=False)
+        depth_m *= unit_m
+        return read_only(depth_m)
 
     @cached_property
     def points_m(self) -> np.ndarray:
@@ -130,7 +126,8 @@ class RGBD:
             scale, unit = 1.0, "(unit unknown)"
         readings = self._sample()
         near, median, far = (np.percentile(readings, (1, 50, 99)) * scale).tolist() if readings.size else [None] * 3
-        return FrameCheck(self.shape[1], self.shape[0], float(self.valid.mean()), near, median, far, unit)
+        share = int(np.count_nonzero(self.valid)) / self.valid.size
+        return FrameCheck(self.shape[1], self.shape[0], share, near, median, far, unit)
 
     def _sample(self) -> np.ndarray:
         """Enough of the readings for their percentiles."""
@@ -155,44 +152,3 @@ class RGBD:
 
     def __repr__(self) -> str:
         return f"<RGBD {self.check()}>"
-
-
-def _as_depth(value: Any) -> np.ndarray:
-    depth = as_array(value, "depth")
-    if depth.ndim == 3 and 1 in (depth.shape[0], depth.shape[2]):
-        depth = depth[..., 0] if depth.shape[2] == 1 else depth[0]
-    if depth.dtype.itemsize == 1 or (depth.ndim == 3 and depth.shape[2] in (3, 4)):
-        raise InputError(
-            f"depth is an 8-bit or colour picture ({depth.dtype}, shape {depth.shape}), which holds no distances. "
-            "Save the camera's raw depth as a 16-bit PNG, with PIL.Image.fromarray(depth_uint16).save('depth.png') "
-            "or pickorder.write_frame. Colour comes first and depth second"
-        )
-    if depth.ndim != 2:
-        raise InputError(f"depth must have the shape (H, W); got {depth.shape}")
-    check_pixels(depth.shape[1], depth.shape[0], "depth")
-    dtype = depth.dtype.newbyteorder("=")
-    return read_only(np.array(depth, np.float32 if dtype == np.float16 else dtype, order="C"))
-
-
-def _as_rgb(value: Any, shape: tuple[int, int]) -> np.ndarray:
-    if getattr(value, "mode", None) in ("1", "P", "PA", "LA", "CMYK", "YCbCr", "HSV"):  # PIL's, whose bytes are not RGB
-        value = value.convert("RGB")
-    rgb = as_array(value, "rgb")
-    if rgb.ndim == 2:
-        rgb = rgb[..., None]
-    elif rgb.ndim == 3 and rgb.shape[0] in (1, 3, 4) and rgb.shape[:2] != shape:
-        rgb = rgb.transpose(1, 2, 0)
-    if rgb.ndim != 3 or rgb.shape[2] not in (1, 3, 4):
-        raise InputError(f"rgb must have the shape (H, W, 3); got {np.shape(value)}")
-    if rgb.shape[:2] != shape:
-        raise InputError(
-            f"rgb is {rgb.shape[1]}x{rgb.shape[0]} but depth is {shape[1]}x{shape[0]}. Align depth to colour in the "
-            "camera's driver (rs.align, or the aligned_depth_to_color topic); resizing is not alignment"
-        )
-    rgb = rgb[..., :3]
-    if rgb.dtype != np.uint8:
-        low, high = rgb.min(), rgb.max()
-        if not 0 <= low <= high <= 255:
-            raise InputError(f"rgb must run from 0 to 255, or from 0 to 1 as floats; got {rgb.dtype}, {low} to {high}")
-        rgb = np.rint(rgb * (255.0 if rgb.dtype.kind == "f" and high <= 1.001 else 1.0))
-    return read_only(np.array(np.broadcast_to(rgb, (*shape, 3)), np.uint8, order="C"))
