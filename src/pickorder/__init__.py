@@ -1,5 +1,6 @@
 """Tells a bin-picking robot which object to take first, from one RGB-D frame."""
 
+from pickorder.adapters import from_cloud, from_open3d, from_ros
 from pickorder.collision import check_grasps, grasps_on
 from pickorder.draw_plan import draw_grasps
 from pickorder.errors import (
@@ -58,6 +59,9 @@ __all__ = [
     "check_grasps",
     "clear_bin",
     "draw_grasps",
+    "from_cloud",
+    "from_open3d",
+    "from_ros",
     "grasps_on",
     "hookimpl",
     "load_filter",

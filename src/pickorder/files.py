@@ -17,6 +17,7 @@ from pickorder.camera_file import camera_json, parse_camera
 from pickorder.checks import check_pixels
 from pickorder.errors import InputError, PickOrderError, WriteError
 from pickorder.frame import RGBD
+from pickorder.masks import MAX_MASK_PIXELS
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -25,19 +26,26 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 _RGB_NAMES = "rgb.png", "rgb.jpg", "rgb.jpeg"
 _DEPTH_NAMES = "depth.png", "depth.npy", "depth.tif", "depth.tiff"
-_CAMERA_NAME = "camera.json"
-FRAME_FILES = *_RGB_NAMES, *_DEPTH_NAMES, _CAMERA_NAME
+_CAMERA_NAMES = "camera.json", "camera.yaml"
+FRAME_IMAGES = *_RGB_NAMES, *_DEPTH_NAMES
+FRAME_FILES = *FRAME_IMAGES, *_CAMERA_NAMES
 _IMAGE_FORMATS = "PNG", "JPEG", "BMP", "PPM", "TIFF", "WEBP"  # Pillow hands some others to outside programs
 
 
 def read_frame(
-    path: PathLike, depth: PathLike | None = None, *, camera: PathLike | None = None, depth_unit_m: float | None = None
+    path: PathLike,
+    depth: PathLike | None = None,
+    *,
+    camera: PathLike | None = None,
+    depth_unit_m: float | None = None,
+    rectified: bool = False,
 ) -> RGBD:
     """Read a frame folder, or the colour image `path` with its `depth` file.
 
     Args:
-        camera: A camera file; by default a folder's camera.json.
+        camera: A camera file; by default a folder's camera.json or camera.yaml.
         depth_unit_m: Metres per unit of depth. It overrides the camera file's.
+        rectified: As for `read_camera`.
     """
     if depth is None:
         folder = Path(path)
@@ -45,18 +53,22 @@ def read_frame(
             problem = "is not a frame folder; a colour image needs its depth file" if folder.exists() else "is missing"
             raise InputError(f"{folder} {problem}")
         path, depth = _one_of(folder, _RGB_NAMES), _one_of(folder, _DEPTH_NAMES)
-        if camera is None and (folder / _CAMERA_NAME).exists():
-            camera = folder / _CAMERA_NAME
-    stated = {} if camera is None else read_camera(camera)
+        if camera is None and any((folder / name).exists() for name in _CAMERA_NAMES):
+            camera = _one_of(folder, _CAMERA_NAMES)
+    stated = {} if camera is None else read_camera(camera, rectified=rectified)
     if depth_unit_m is not None:
         stated["depth_unit_m"] = depth_unit_m
     return RGBD(_read_pixels(path), _read_pixels(depth), **stated)
 
 
-def read_camera(path: PathLike) -> dict[str, Any]:
-    """What a camera file states, as keyword arguments: `RGBD(rgb, depth, **read_camera(path))`."""
+def read_camera(path: PathLike, *, rectified: bool = False) -> dict[str, Any]:
+    """What a camera file states, as keyword arguments: `RGBD(rgb, depth, **read_camera(path))`.
+
+    Args:
+        rectified: From a ROS calibration, take the intrinsics of its rectified images and not those of the raw ones.
+    """
     with reading(path):
-        return parse_camera(Path(path))
+        return parse_camera(Path(path), rectified)
 
 
 def read_mask_file(path: PathLike) -> np.ndarray:
@@ -66,6 +78,8 @@ def read_mask_file(path: PathLike) -> np.ndarray:
             with np.load(path) as arrays:
                 if len(arrays) != 1 and "masks" not in arrays:
                     raise InputError(f"it must hold one array, or one named 'masks'; it holds {arrays.files}")
+                if (size := max(one.file_size for one in arrays.zip.infolist())) > MAX_MASK_PIXELS:
+                    raise InputError(f"it unpacks to {size:,} bytes; the limit is {MAX_MASK_PIXELS:,}. Use .npy")
                 return np.asarray(arrays["masks" if "masks" in arrays else arrays.files[0]])
     pixels = _read_pixels(path)
     if isinstance(pixels, np.ndarray):
@@ -99,7 +113,7 @@ def write_frame(path: PathLike, rgbd: RGBD, *, overwrite: bool = False) -> None:
         try:
             _write_synced(new / "rgb.png", encode_image(rgbd.rgb, ".png"))
             _write_synced(new / depth_name, encode_image(rgbd.depth, Path(depth_name).suffix))
-            _write_synced(new / _CAMERA_NAME, camera_json(rgbd).encode())
+            _write_synced(new / _CAMERA_NAMES[0], camera_json(rgbd).encode())
             if folder.exists():
                 folder.rename(old)
             new.rename(folder)

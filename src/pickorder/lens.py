@@ -14,6 +14,8 @@ from pickorder.errors import InputError
 
 # Real lenses are within 5%. Intrinsics for another common resolution, such as 640x480 for 848x480, are beyond this.
 _MOST_OFF_CENTRE = 0.12
+_LENS_MODELS = "none", "brown_conrady", "inverse_brown_conrady", "plumb_bob", "rational_polynomial"
+_FISHEYE_MODELS = "equidistant", "fisheye", "kannala_brandt4", "ftheta"  # no pinholes, even with zero coefficients
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Intrinsics:
         if min(values["fx"], values["fy"]) <= 0:
             raise InputError(f"fx and fy must be positive; got {self.fx} and {self.fy}")
         distortion = as_array(() if self.distortion is None else self.distortion, "distortion").ravel()
+        distortion = distortion if distortion[8:].any() else distortion[:8]  # OpenCV pads its rational model to 14
         if distortion.any() and (len(distortion) not in (4, 5, 8) or not np.isfinite(distortion).all()):
             raise InputError(f"distortion must be (k1, k2, p1, p2[, k3[, k4, k5, k6]]); got {distortion.tolist()}")
         values["distortion"] = tuple(map(float, distortion)) if distortion.any() else ()
@@ -118,6 +121,13 @@ class Intrinsics:
             )
         if min(self.fx / width, self.fy / height) < 0.1:
             raise InputError(f"fx and fy must be in pixels; got {self.fx:g} and {self.fy:g} for {width}x{height}")
+
+
+def check_lens_model(model: Any, distortion: np.ndarray) -> None:
+    """Refuse a lens model, as RealSense or ROS names it, whose coefficients are not those of `Intrinsics`."""
+    name = str(model or "none").strip().lower().rpartition(".")[2].replace(" ", "_")
+    if name in _FISHEYE_MODELS or (name not in _LENS_MODELS and distortion.any()):
+        raise InputError(f"The lens model {model!r} is not supported. Rectify the images and give their intrinsics")
 
 
 @lru_cache(maxsize=4)

@@ -11,9 +11,11 @@ if TYPE_CHECKING:
     from pickorder.ranking import Instance, Ranking
 
 
-def as_json(ranking: Ranking, route: list[Instance] | None = None, plan: Plan | None = None) -> str:
-    """The ranking's JSON, with the way to a target and the grasps where they were asked for."""
-    values = ranking.to_dict()
+def as_json(
+    ranking: Ranking, route: list[Instance] | None = None, plan: Plan | None = None, frame: str | None = None
+) -> str:
+    """The ranking's JSON, with the way to a target, the grasps and the frame's name where they were asked for."""
+    values = ({} if frame is None else {"frame": frame}) | ranking.to_dict()
     if route is not None:
         values["to_reach"] = [instance.rank for instance in route]
     if plan is not None:
@@ -21,7 +23,18 @@ def as_json(ranking: Ranking, route: list[Instance] | None = None, plan: Plan | 
     return json.dumps(values)
 
 
-def as_text(ranking: Ranking, route: list[Instance] | None = None, plan: Plan | None = None) -> str:
+def error_as_json(frame: str, message: str) -> str:
+    """The line that stands for a frame that failed."""
+    return json.dumps({"frame": frame, "error": message})
+
+
+def one_line(message: object) -> str:
+    return " ".join(str(message).split())
+
+
+def as_text(
+    ranking: Ranking, route: list[Instance] | None = None, plan: Plan | None = None, frame: str | None = None
+) -> str:
     """The same for people. Objects are numbered from 1, as in the picture."""
     heading = "pick", "visible", "90% interval", "pixel x,y", "covered by", "why"
     lines = [table([heading, *map(_row, ranking)]) if ranking else f"Nothing to pick: {ranking.reason}"]
@@ -37,7 +50,7 @@ def as_text(ranking: Ranking, route: list[Instance] | None = None, plan: Plan | 
             lines.append(f"No grasp: {plan.reason}")
         else:
             lines.append(f"Best of {len(plan.grasps)} grasps on {plan.target.rank + 1}: {plan.grasps[0]}")
-    return "\n".join(lines)
+    return "\n".join(lines if frame is None else [f"{frame}:", *lines, ""])
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

@@ -1,0 +1,64 @@
+"""The lens that an organised point cloud was measured through, recovered from its points."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pickorder.errors import InputError
+from pickorder.lens import Intrinsics
+
+_SAMPLES = 4000
+_LEAST_POINTS = 20
+_MOST_MISS = 0.003  # sideways, as a share of the depth; whole millimetres at 25 cm are off by 0.002
+_FRAME_ADVICE = (
+    "It must be in the camera's optical frame (x right, y down, z forward), with its rows and columns as measured. "
+    "Undo any transform, or use the depth image"
+)
+
+
+def fit_intrinsics(x: np.ndarray, y: np.ndarray, z: np.ndarray, valid: np.ndarray) -> Intrinsics | None:
+    """The simplest intrinsics that give back a cloud's (H, W) `x` and `y` from its `z`; None if it is all but empty."""
+    height, width = valid.shape
+    step = max(1, int((np.count_nonzero(valid) / _SAMPLES) ** 0.5))
+    sampled = z[::step, ::step]
+    if np.count_nonzero(sampled < 0) > max(_LEAST_POINTS, np.count_nonzero(sampled > 0)):
+        raise InputError(f"The cloud lies behind the camera. {_FRAME_ADVICE}")
+    v, u = np.multiply(np.nonzero(valid[::step, ::step]), step)
+    rays = np.stack([x[v, u], y[v, u], z[v, u]], axis=1) / z[v, u, None].astype(np.float64)
+    finite = np.isfinite(rays).all(axis=1)
+    rays, pixels = rays[finite], np.stack([u, v], axis=1)[finite]
+    if len(rays) < _LEAST_POINTS or not np.ptp(pixels, axis=0).all():
+        return None
+
+    fits = []
+    for terms in 0, 4, 5:
+        focal, centre, distortion = _fit(rays, pixels, terms)
+        if (focal > 0).all():
+            lens = Intrinsics(focal[0], focal[1], centre[0], centre[1], distortion, width, height)
+            fits.append((np.percentile(np.abs(lens.project(rays) - pixels) / focal, 99), lens))
+    least_miss = min((miss for miss, _ in fits), default=np.inf)
+    if least_miss > _MOST_MISS:
+        raise InputError(f"The cloud's points do not lie on the rays of one camera. {_FRAME_ADVICE}")
+    return next(lens for miss, lens in fits if miss <= 1.25 * least_miss + 1e-5)
+
+
+def _fit(rays: np.ndarray, pixels: np.ndarray, terms: int) -> tuple[np.ndarray, np.ndarray, tuple[float, ...]]:
+    """Focal lengths, centre and the first `terms` of (k1, k2, p1, p2, k3). Given either part, the other is linear."""
+    xy, x, y = rays[:, :2], rays[:, 0], rays[:, 1]
+    r2 = x * x + y * y
+    bends = np.stack(
+        [
+            np.stack([x * r2, x * r2**2, 2 * x * y, r2 + 2 * x * x, x * r2**3], axis=1),
+            np.stack([y * r2, y * r2**2, r2 + 2 * y * y, 2 * x * y, y * r2**3], axis=1),
+        ],
+        axis=1,
+    )[..., :terms]
+    by_axis = [_solve(np.column_stack([xy[:, k], np.ones(len(xy)), bends[:, k]]), pixels[:, k])[:2] for k in (0, 1)]
+    focal, centre = np.transpose(by_axis)
+    if not terms or (focal <= 0).any():
+        return focal, centre, ()
+    return focal, centre, tuple(_solve(bends.reshape(-1, terms), ((pixels - centre) / focal - xy).ravel()))
+
+
+def _solve(matrix: np.ndarray, target: np.ndarray) -> np.ndarray:
+    return np.linalg.lstsq(matrix, target, rcond=None)[0]
