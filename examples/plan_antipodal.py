@@ -4,6 +4,8 @@ import sys
 
 import pickorder
 
+if len(sys.argv) not in (2, 3):
+    sys.exit(__doc__)
 rgbd = pickorder.read_frame(sys.argv[1])  # in your script: pickorder.RGBD(rgb, depth, intrinsics, depth_unit_m)
 ranking = pickorder.rank_instances(rgbd)
 plan = pickorder.plan_grasps(ranking, planner="antipodal", gripper="robotiq_2f85")

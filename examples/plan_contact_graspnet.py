@@ -1,6 +1,6 @@
 """Contact-GraspNet's PyTorch port on the first object only.
 
-python plan_contact_graspnet.py FRAME_FOLDER contact_graspnet_pytorch model.pt
+python examples/plan_contact_graspnet.py FRAME_FOLDER contact_graspnet_pytorch model.pt
 """
 
 import sys
@@ -8,6 +8,8 @@ import sys
 import pickorder
 from pickorder_planners import contact_graspnet
 
+if len(sys.argv) != 4:
+    sys.exit(__doc__)
 frame, checkout, checkpoint = sys.argv[1:]
 
 # A script that has a GraspEstimator already needs only: pickorder.load_planner("contact_graspnet", model=estimator)

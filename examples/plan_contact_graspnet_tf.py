@@ -1,6 +1,6 @@
 """The TensorFlow Contact-GraspNet, which stays in its own environment, on the first object only.
 
-python plan_contact_graspnet_tf.py FRAME_FOLDER contact_graspnet ~/miniconda3/envs/contact_graspnet_env/bin/python
+python examples/plan_contact_graspnet_tf.py FRAME_FOLDER contact_graspnet ITS_ENVIRONMENT/bin/python
 
 Its inference.py shows windows once it has saved the grasps. Close them to go on.
 """
@@ -13,6 +13,8 @@ from pathlib import Path
 import pickorder
 from pickorder_planners import contact_graspnet
 
+if len(sys.argv) != 4:
+    sys.exit(__doc__)
 frame, checkout, their_python = sys.argv[1:]
 
 

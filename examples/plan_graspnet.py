@@ -1,6 +1,6 @@
 """GraspNet-1Billion on the first object only, ending in the .npy file of a GraspGroup.
 
-python plan_graspnet.py FRAME_FOLDER graspnet-baseline checkpoint-rs.tar grasps.npy
+python examples/plan_graspnet.py FRAME_FOLDER graspnet-baseline checkpoint-rs.tar grasps.npy
 """
 
 import sys
@@ -8,6 +8,8 @@ import sys
 import pickorder
 from pickorder_planners import graspnet
 
+if len(sys.argv) != 5:
+    sys.exit(__doc__)
 frame, checkout, checkpoint, output = sys.argv[1:]
 
 # A script that has the network already needs only: pickorder.load_planner("graspnet", model=net)

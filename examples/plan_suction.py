@@ -4,6 +4,9 @@ import sys
 
 import pickorder
 
+if len(sys.argv) != 2:
+    sys.exit(__doc__)
+
 # A 25 mm cup on a 15 cm tube, then the robot's wrist.
 cup = pickorder.Cup(diameter_m=0.025, body=[pickorder.Cylinder(0.02, 0.15), pickorder.Cylinder(0.09, 0.1)])
 

@@ -51,6 +51,8 @@ def pickorder_segmenters():
 
 
 if __name__ == "__main__":
+    if len(sys.argv) not in (2, 3):
+        sys.exit(__doc__)
     plugin_manager().register(sys.modules[__name__])  # a packaged plugin has an entry point instead
     ranking = pickorder.rank_instances(pickorder.read_frame(sys.argv[1]), masks="sam2")
     print(*ranking, sep="\n")

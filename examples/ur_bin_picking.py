@@ -1,19 +1,21 @@
 """Empty a bin with a UR arm: look, rank, plan on the top object, pick, place, and look again.
 
+\b
 python examples/ur_bin_picking.py --cell my-cell.toml              # prints one pick's poses; nothing moves
 python examples/ur_bin_picking.py --cell my-cell.toml --execute    # moves the arm
 python examples/ur_bin_picking.py --simulate                       # the same code, on an emulated arm in physics
 """
 
+import logging
 from pathlib import Path
 
 import click
 
 import pickorder
+import pickorder_hardware as hardware
 from pickorder.errors import require
 from pickorder.loop.log import check_log_folder
 from pickorder.planning import fit_planner
-from pickorder_hardware import connect, read_cell
 
 
 @click.command(help=__doc__)
@@ -36,10 +38,10 @@ def main(cell_file, execute, simulate, seed, gripper, animation, **options):
         if simulate:
             stop = empty_simulated_bin(cell_file, seed or 0, gripper or "suction", animation, options)
         else:
-            cell = read_cell(cell_file or Path(__file__).with_name("cell.toml"))
+            cell = hardware.read_cell(cell_file or Path(__file__).with_name("cell.toml"))
             check_log_folder(options["log"])  # mistakes are refused before the robot's program is touched
             fit_planner(cell.gripper.planner, cell.gripper.tool)
-            with connect(cell, execute) as (camera, robot):
+            with hardware.connect(cell, execute) as (camera, robot):
                 stop = empty_bin(cell, camera, robot, options).stop
     except pickorder.PickOrderError as error:
         raise click.ClickException(str(error)) from error
@@ -47,6 +49,7 @@ def main(cell_file, execute, simulate, seed, gripper, animation, **options):
 
 
 def empty_bin(cell, camera, robot, options):
+    logging.getLogger("pickorder").addHandler(logging.NullHandler())  # or a failed run says why twice
     run = pickorder.clear_bin(
         camera, robot, planner=cell.gripper.planner, gripper=cell.gripper.tool, region=cell.bin.box, **options
     )
@@ -59,8 +62,8 @@ def empty_bin(cell, camera, robot, options):
 
 
 def empty_simulated_bin(cell_file, seed, gripper, animation, options):
-    rig = require("pickorder_lab.cell.rig", "sim")
-    cell = read_cell(cell_file) if cell_file else rig.standard_cell(gripper)
+    rig = require("pickorder_lab.cell.rig", "sim,hardware")
+    cell = hardware.read_cell(cell_file) if cell_file else rig.standard_cell(gripper)
     with rig.on_loopback(cell, seed, animation) as simulation:
         run = empty_bin(cell, simulation.camera, simulation.robot, options)
         delivered = simulation.snapshot().delivered

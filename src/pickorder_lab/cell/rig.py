@@ -17,8 +17,10 @@ from pickorder.errors import InputError, WriteError
 from pickorder.gripper import PLAIN_CUP, Jaws
 from pickorder.loop import Camera, Robot, Run
 from pickorder.poses import transform
-from pickorder_hardware import Cell, Picker, connect
+from pickorder_hardware.cell import Cell
+from pickorder_hardware.devices import connect
 from pickorder_hardware.emulator import DirectArm, DirectJaws, DirectVacuum, Emulator, Machine
+from pickorder_hardware.motion import Picker
 from pickorder_lab.sim.meshes import Body, pose
 
 from .piles import FOR_CUP, FOR_JAWS, TOTE_M, random_pile
