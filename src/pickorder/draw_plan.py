@@ -9,14 +9,13 @@ import numpy as np
 
 from pickorder.collision import as_grasps, usual_gripper
 from pickorder.errors import InputError
+from pickorder.frame import RGBD
 from pickorder.grasp import Grasp, Plan
 from pickorder.gripper import Cup, Gripper
 from pickorder.poses import transform
 
 if TYPE_CHECKING:
     from PIL.Image import Image
-
-    from pickorder.frame import RGBD
 
 BEST_COLOUR = (255, 214, 40)
 _OTHER_COLOUR, _EDGE_COLOUR = (255, 255, 255, 150), (18, 20, 26)
@@ -27,6 +26,10 @@ def draw_grasps(rgbd: RGBD, plan: Plan | Iterable[Grasp], picture: Image | None 
     """A copy of `picture`, or the colour image, with the best grasp in yellow and up to `count - 1` others in white."""
     from PIL import Image, ImageDraw
 
+    if not isinstance(rgbd, RGBD):
+        raise InputError(f"draw_grasps takes the frame first, such as ranking.rgbd; got {type(rgbd).__name__}")
+    if not isinstance(picture, Image.Image | None):
+        raise InputError(f"picture must be a PIL image, such as ranking.draw(); got {type(picture).__name__}")
     picture = Image.fromarray(rgbd.rgb) if picture is None else picture.convert("RGB")
     if picture.size != rgbd.shape[::-1]:
         raise InputError(f"The picture is {picture.size} but the frame is {rgbd.shape[::-1]}")

@@ -142,8 +142,9 @@ class Plan:
 class Planner(Protocol):
     """Anything that proposes grasps on one target, given the whole scene.
 
-    Two members are optional. `gripper` names the tool that the planner's grasps are meant for, and serves when
+    Three members are optional. `gripper` names the tool that the planner's grasps are meant for, and serves when
     `plan_grasps` is given none. `with_gripper(gripper)` returns a planner for the tool that `plan_grasps` was given.
+    `clear_bin` puts off an object whose best grasp scores less than `sure_score`.
     """
 
     def plan(self, rgbd: RGBD, target: Instance) -> Iterable[Grasp]: ...

@@ -53,8 +53,7 @@ def plan_grasps(
         raise InputError(f"plan_grasps takes a Ranking, not {type(ranking).__name__}. To choose objects, use targets=")
     planner, gripper = fit_planner(planner, gripper)
     obstacles = as_obstacles(() if obstacles is None else obstacles)
-    given = [filters] if isinstance(filters, str) or callable(filters) else filters or ()
-    rules = [(rule if isinstance(rule, str) else _name(rule), load_filter(rule)) for rule in given]
+    rules = [(_name(rule), load_filter(rule)) for rule in as_filters(filters)]
     chosen = ranking if targets is None else _as_targets(targets, ranking.rgbd.shape)
     candidates = sorted({ranking.at(target) for target in chosen}, key=lambda instance: instance.rank)
 
@@ -82,6 +81,13 @@ def _as_targets(targets: Any, shape: tuple[int, int]) -> list[Any]:
         return [targets]
     several = list(targets)
     return [several] if several and all(isinstance(one, Real) for one in several) else several
+
+
+def as_filters(filters: Iterable[str | GraspFilter] | str | GraspFilter | None) -> list[str | GraspFilter]:
+    """A list, also of one filter given by itself."""
+    if isinstance(filters, str) or not isinstance(filters, Iterable):
+        return [] if filters is None else [filters]
+    return list(filters)
 
 
 def fit_planner(
@@ -135,4 +141,4 @@ def _plan_on(
 
 
 def _name(rule: object) -> str:
-    return getattr(rule, "__name__", type(rule).__name__)
+    return rule if isinstance(rule, str) else getattr(rule, "__name__", type(rule).__name__)

@@ -214,6 +214,7 @@ def test_an_error_stops_the_robot_and_is_logged(tmp_path, error):
         ({"max_attempts": -1}, "max_attempts"),
         ({"smallest_object_m": 20}, "smallest_object_m"),
         ({"planner": "sucton"}, "suction"),
+        ({"filters": ["aproach_cone"]}, "Unknown filter"),
     ],
 )
 def test_bad_arguments_are_refused_before_anything_moves(options, cause):

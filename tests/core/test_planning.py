@@ -136,3 +136,11 @@ def test_the_best_grasp_is_drawn_where_its_fingers_are():
     assert abs(rows.mean() - 239.5) < 1
     assert np.array_equal(before, ranking.draw())
     assert np.array_equal(pickorder.draw_grasps(ranking.rgbd, pickorder.Plan()), ranking.rgbd.rgb)
+
+
+def test_drawing_names_an_argument_of_the_wrong_type():
+    ranking = ranked()
+    with pytest.raises(InputError, match="ranking.rgbd; got Ranking"):
+        pickorder.draw_grasps(ranking, [])
+    with pytest.raises(InputError, match="PIL image"):
+        pickorder.draw_grasps(ranking.rgbd, [], ranking.rgbd.rgb)

@@ -14,7 +14,8 @@ from pickorder.grasp import Plan, Planner, Skip
 from pickorder.gripper import Gripper, Jaws
 from pickorder.loop.bin import Bin, base_points, camera_pose, top_m
 from pickorder.loop.types import Pick, Robot
-from pickorder.planning import fit_planner, plan_grasps
+from pickorder.planning import as_filters, fit_planner, plan_grasps
+from pickorder.plugins import load_filter
 from pickorder.ranking import Instance, Ranking
 from pickorder.region import Box
 
@@ -56,7 +57,9 @@ class Chooser:
     ) -> None:
         self._planner, self._gripper = fit_planner(planner, gripper)
         self._robot, self._bin, self._obstacles, self._take_covered = robot, bin_, obstacles, take_covered
-        self._filters = [filters] if isinstance(filters, str) or callable(filters) else list(filters)
+        self._filters = as_filters(filters)
+        for rule in self._filters:
+            load_filter(rule)  # a misspelt name is refused before the arm moves
         self._failed: list[tuple[np.ndarray, np.ndarray]] = []  # the grasp's pose and its object's centre
 
     def note_failure(self, instance: Instance, pick: Pick) -> None:

@@ -117,20 +117,19 @@ class Run(Iterable[Attempt]):
             raise
         self._end(stop)
 
-    def _end(self, stop: Stop) -> Stop:
+    def _end(self, stop: Stop) -> None:
         if self.stop is None:
             self.stop = stop
             if not stop.succeeded and stop.reason != StopReason.INTERRUPTED:
                 _logger.warning("clear_bin stopped: %s", stop)  # a bare `for` loop must not end as if all were well
             self._log.note("stop", reason=stop.reason, message=stop.message)
-        return self.stop
 
     def _attempts(self) -> Generator[Attempt, None, Stop]:
         while self.stop is None:
             self._timings_s = dict.fromkeys(("look", "rank", "plan", "pick"), 0.0)
             for look in range(1, _LOOKS + 1):
                 decision = self._decide(last_look=look == _LOOKS)
-                if not isinstance(decision, Stop) or decision.succeeded or decision.reason == "attempt limit":
+                if not isinstance(decision, Stop) or decision.succeeded or decision.reason == StopReason.ATTEMPT_LIMIT:
                     break
             if isinstance(decision, Stop):
                 return decision
