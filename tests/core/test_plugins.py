@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import textwrap
+from importlib.util import find_spec
 
 import pytest
 
@@ -93,4 +94,5 @@ sys.modules["torch"] = None
 print([offer.problem for offer in list_plugins() if "graspnet" in offer.name])
 """
     lines = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.splitlines()
-    assert lines == ["[None, None] False", str(["needs torch, not installed"] * 2)]
+    missing = ["needs torch, not installed"] * 2
+    assert lines == [f"{[None, None] if find_spec('torch') else missing} False", str(missing)]
