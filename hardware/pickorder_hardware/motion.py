@@ -1,6 +1,5 @@
 """The pick motion, over any arm and hand. Every pose is checked before the first one is sent."""
 
-from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple, Protocol
 
@@ -9,6 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from pickorder.errors import RobotError
 from pickorder.loop import Outcome, Pick
+from pickorder.poses import HALF_TURN
 
 from .cell import MOST_TURN_DEG, Cell, VacuumSettings
 from .poses import angle_deg, between, distance_m, is_near, pose_text
@@ -17,7 +17,6 @@ _STANDOFF_M = 0.04  # of slow approach; within the run that the collision check 
 _EARLY_M = 0.015  # a contact this far before the grasp is with something else
 _GUARDED_M_S = 0.1  # at most, whatever the travel speed: the arm presses on while it senses a contact and brakes
 _CHECK_EVERY_M = 0.15
-_HALF_TURN = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 class Arm(Protocol):
@@ -65,7 +64,7 @@ def plan_route(cell: Cell, pick: Pick) -> Route:
         grasp[:3, :3] = tilt.as_matrix() @ look[:3, :3]
         end = _advanced(grasp, cell.gripper.press_m)
     else:
-        end = grasp = min(grasp, grasp @ _HALF_TURN, key=lambda T: angle_deg(T, look))
+        end = grasp = min(grasp, grasp @ HALF_TURN, key=lambda T: angle_deg(T, look))
     standoff, z_m = _advanced(grasp, -_STANDOFF_M), cell.transit_z_m(pick.pile_top_m)
     turn = lift = _raised(end, z_m)
     if angle_deg(grasp, look) + angle_deg(look, drop) > MOST_TURN_DEG:  # the short way round could wind the wrist up
@@ -190,11 +189,11 @@ class Picker:
 class DryRun:
     """A `Robot` that applies the cell file's rules, prints the poses and sends nothing."""
 
-    def __init__(self, cell: Cell, show: Callable[[str], object] = print) -> None:
-        self.cell, self._show = cell, show
+    def __init__(self, cell: Cell) -> None:
+        self.cell = cell
 
     def look(self) -> None:
-        self._show(f"{'look':<10}{pose_text(self.cell.motion.T_base_look)}")
+        print(f"{'look':<10}{pose_text(self.cell.motion.T_base_look)}")
 
     def refusal(self, pick: Pick) -> str | None:
         return broken_rule(self.cell, plan_route(self.cell, pick))
@@ -203,7 +202,7 @@ class DryRun:
         route = plan_route(self.cell, pick)
         for name, T in route._asdict().items():
             if name != "turn" or T is not route.lift:
-                self._show(f"{name.replace('_', ' '):<10}{pose_text(T)}")
+                print(f"{name.replace('_', ' '):<10}{pose_text(T)}")
         return Outcome.DRY_RUN
 
     def stop(self) -> None:

@@ -20,10 +20,11 @@ if TYPE_CHECKING:
 BEST_COLOUR = (255, 214, 40)
 _OTHER_COLOUR, _EDGE_COLOUR = (255, 255, 255, 150), (18, 20, 26)
 _STEM_M = 0.04
+_MOST_GRASPS = 4
 
 
-def draw_grasps(rgbd: RGBD, plan: Plan | Iterable[Grasp], picture: Image | None = None, count: int = 4) -> Image:
-    """A copy of `picture`, or the colour image, with the best grasp in yellow and up to `count - 1` others in white."""
+def draw_grasps(rgbd: RGBD, plan: Plan | Iterable[Grasp], picture: Image | None = None) -> Image:
+    """A copy of `picture`, or the colour image, with the best grasp in yellow and a few others in white."""
     from PIL import Image, ImageDraw
 
     if not isinstance(rgbd, RGBD):
@@ -39,7 +40,7 @@ def draw_grasps(rgbd: RGBD, plan: Plan | Iterable[Grasp], picture: Image | None 
     zoom = max(1, round(3 / unit))  # Pillow does not smooth lines, so they are drawn large and then reduced
     layer = Image.new("RGBA", (picture.width * zoom, picture.height * zoom))
     pen = ImageDraw.Draw(layer)
-    for grasp in reversed(distinct(grasps, count)):
+    for grasp in reversed(distinct(grasps, _MOST_GRASPS)):
         pixels = [(rgbd.require_intrinsics().project(line) + 0.5) * zoom for line in outline_m(grasp, gripper)]
         strokes = [(_EDGE_COLOUR, 5), (BEST_COLOUR, 3)] if grasp is grasps[0] else [(_OTHER_COLOUR, 1.3)]
         for colour, width_px in strokes:

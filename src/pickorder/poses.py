@@ -2,6 +2,8 @@
 
 import numpy as np
 
+HALF_TURN = np.diag([-1.0, -1.0, 1.0, 1.0])  # about z
+
 
 def transform(T_a_b: np.ndarray, points_m: np.ndarray) -> np.ndarray:
     """(..., 3) points of frame b, in frame a."""

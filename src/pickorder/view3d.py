@@ -16,6 +16,7 @@ from pickorder.ranking import Instance, Ranking
 from pickorder.solids import openings_m, solids
 
 _NUMBER_HEIGHT_M = 0.02
+_MOST_GRASPS = 8
 
 
 def point_cloud(source: RGBD | Instance | Ranking) -> Any:
@@ -54,13 +55,13 @@ def gripper_mesh(grasp: Grasp, gripper: Gripper | str) -> Any:
     return mesh.paint_uniform_color(np.divide(BEST_COLOUR, 255))
 
 
-def geometries(ranking: Ranking, plan: Plan | None = None, count: int = 8) -> list[Any]:
+def geometries(ranking: Ranking, plan: Plan | None = None) -> list[Any]:
     """What `show` shows: the tinted cloud, each object's number, the tool at the best grasp, outlines of the next."""
     o3d = require("open3d", "open3d")
     shown = [point_cloud(ranking), *(_number(o3d, instance) for instance in ranking if len(instance.points_m))]
     if plan and plan.gripper:
         shown.append(gripper_mesh(plan.grasps[0], plan.gripper))
-        for grasp in distinct(plan.grasps, count)[1:]:
+        for grasp in distinct(plan.grasps, _MOST_GRASPS)[1:]:
             lines_m = outline_m(grasp, plan.gripper)
             ends_m = np.concatenate([np.repeat(line_m, 2, axis=0)[1:-1] for line_m in lines_m])
             pairs = o3d.utility.Vector2iVector(np.arange(len(ends_m), dtype=np.int32).reshape(-1, 2))

@@ -27,7 +27,9 @@ class TracedWorld(KinematicWorld):
 def picker(cell, objects_m=(), floor_z_m=0.0, start=None):
     cell = changed(cell, "motion", travel_speed_m_s=0.5, acceleration_m_s2=3.0)
     world = TracedWorld(objects_m, floor_z_m)
-    machine = Machine(world, cell.motion.T_base_look if start is None else start, cell.robot.T_flange_tcp)
+    machine = Machine(world, cell)
+    if start is not None:
+        machine.T_base_tcp = start
     hand = DirectJaws(machine) if cell.gripper.kind == "robotiq" else DirectVacuum(machine)
     return Picker(cell, DirectArm(machine), hand), world
 

@@ -4,6 +4,9 @@ import math
 
 import numpy as np
 
+from pickorder.gripper import ROBOTIQ_2F85
+
+from ..cell import Cell
 from ..poses import angle_deg, between, distance_m
 from .world import Feedback, World
 
@@ -56,14 +59,15 @@ class _Line:
 
 
 class Machine:
-    """The state of the arm and its tool. Time passes only in `step`."""
+    """The state of the cell's arm and tool, which start at the look pose. Time passes only in `step`."""
 
-    def __init__(self, world: World, T_base_tcp: np.ndarray, T_flange_tcp: np.ndarray, stroke_m: float = 0.085) -> None:
-        self.world, self.T_base_tcp, self.T_flange_tcp, self.stroke_m = world, T_base_tcp, T_flange_tcp, stroke_m
+    def __init__(self, world: World, cell: Cell) -> None:
+        self.world, self.T_base_tcp, self.T_flange_tcp = world, cell.motion.T_base_look, cell.robot.T_flange_tcp
+        self.stroke_m = getattr(cell.gripper, "stroke_m", ROBOTIQ_2F85.max_width_m)
         self.time_s, self.speed_slider = 0.0, 1.0
-        self.jaw_goal_m = self._jaw_command_m = stroke_m
+        self.jaw_goal_m = self._jaw_command_m = self.stroke_m
         self.vacuum_on = False
-        self.feedback = Feedback(0.0, stroke_m, False)
+        self.feedback = Feedback(0.0, self.stroke_m, False)
         self.watching_for_contact = self.touched = False
         self.overloaded = False  # pushed hard enough for a protective stop
         self._line: _Line | None = None

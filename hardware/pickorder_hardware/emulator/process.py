@@ -13,7 +13,6 @@ import numpy as np
 from pickorder.errors import InputError, RobotError
 
 from ..cell import Cell
-from ..poses import as_ur_pose, from_ur_pose
 from .controller import Controller
 from .machine import STEP_S, Machine
 from .ports import open_ports
@@ -31,7 +30,6 @@ class Emulator:
         make_world: Builds the world inside the emulator's process, so it must be picklable.
         host: A loopback address. By default, the first of 127.0.0.2 to 127.0.0.254 whose ports are free.
         time_scale: The most emulated seconds in one real second. The watchdog always counts real time.
-        T_base_tcp: Another pose to start at.
         remote_control: False leaves the pendant in Local mode.
         version: The PolyScope version to report.
     """
@@ -43,17 +41,15 @@ class Emulator:
         *,
         host: str | None = None,
         time_scale: float = 1.0,
-        T_base_tcp: np.ndarray | None = None,
         remote_control: bool = True,
         version: str = "5.11.1.0",
     ) -> None:
         if host is not None and not ipaddress.IPv4Address(host).is_loopback:
             raise InputError(f"The emulator listens on loopback only, not on {host}.")
         hosts = [host] if host else [f"127.0.0.{n}" for n in range(2, 255)]
-        start = cell.motion.T_base_look if T_base_tcp is None else T_base_tcp
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
-        arguments = (theirs, cell, make_world, hosts, time_scale, start, remote_control, version)
+        arguments = (theirs, cell, make_world, hosts, time_scale, remote_control, version)
         self._process = context.Process(target=_run, args=arguments, daemon=True)
         self._process.start()
         theirs.close()
@@ -80,14 +76,14 @@ class Emulator:
 
     def events(self) -> list[tuple[str, Any]]:
         """Every move, stop, gripper command, program start and fault so far, as (kind, detail)."""
-        return self._ask("probe", "events")
+        return self._ask("controller", "events")
 
     def pose(self) -> np.ndarray:
-        return from_ur_pose(self._ask("probe", "pose"))
+        return self._ask("machine", "T_base_tcp")
 
     def is_moving(self) -> bool:
         """Whether a move is under way, even a paused one."""
-        return self._ask("probe", "moving")
+        return self._ask("machine", "moving")
 
     def close(self) -> None:
         self._process.kill()
@@ -100,8 +96,9 @@ class Emulator:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _ask(self, owner: str, method: str, *arguments: Any) -> Any:
-        self._pipe.send((owner, method, arguments))
+    def _ask(self, owner: str, name: str, *arguments: Any) -> Any:
+        """Call a method, or read an attribute, in the other process."""
+        self._pipe.send((owner, name, arguments))
         return self._reply()
 
     def _reply(self) -> Any:
@@ -120,13 +117,12 @@ def _run(
     make_world: Callable[[], World],
     hosts: list[str],
     time_scale: float,
-    T_base_tcp: np.ndarray,
     remote_control: bool,
     version: str,
 ) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the client; a controller does not feel it
     world = make_world()
-    machine = Machine(world, T_base_tcp, cell.robot.T_flange_tcp, getattr(cell.gripper, "stroke_m", 0.085))
+    machine = Machine(world, cell)
     controller = Controller(machine, cell.robot.payload_kg, remote_control, version)
     for host in hosts:
         try:
@@ -139,13 +135,10 @@ def _run(
         return
     pipe.send(host)
 
-    def answer(owner: str, method: str, arguments: tuple) -> Any:
-        if owner == "probe":
-            return {"events": controller.events, "pose": as_ur_pose(machine.T_base_tcp), "moving": machine.moving}[
-                method
-            ]
+    def answer(owner: str, name: str, arguments: tuple) -> Any:
         try:
-            return getattr(world if owner == "world" else controller, method)(*arguments)
+            member = getattr({"world": world, "controller": controller, "machine": machine}[owner], name)
+            return member(*arguments) if callable(member) else member
         except Exception as error:  # noqa: BLE001 (the caller raises it)
             return error
 

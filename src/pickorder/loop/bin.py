@@ -8,7 +8,7 @@ from pickorder.cloud import pixels_of
 from pickorder.errors import InputError
 from pickorder.frame import RGBD
 from pickorder.loop.types import Stop, StopReason
-from pickorder.poses import transform
+from pickorder.poses import HALF_TURN, transform
 from pickorder.ranking import Instance, Ranking
 from pickorder.region import Box
 
@@ -16,7 +16,6 @@ _WALL_M = 0.03
 _HEAP_M = 0.15  # how far above the rim a pile may reach
 _SLACK_M = 0.01  # for depth noise and calibration error
 _CORNER_M = 0.03  # how far a tote's rounded corner may reach along its walls
-_HALF_TURN = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 def camera_pose(frame: RGBD) -> np.ndarray:
@@ -75,7 +74,7 @@ class Bin:
         in_view, beyond_m = _probe(frame, transform(T_camera_base, floor_m))
         if in_view.mean() < 0.25:
             problem = "by the calibration, the bin is outside the camera's view"
-            if _probe(frame, transform(T_camera_base @ _HALF_TURN, floor_m))[0].mean() > 0.5:
+            if _probe(frame, transform(T_camera_base @ HALF_TURN, floor_m))[0].mean() > 0.5:
                 problem += (
                     ". It would be in view with the calibration turned 180 degrees about the base's z axis, "
                     "which is how a UR's base frame differs from ROS's base_link"

@@ -88,7 +88,7 @@ class Simulation:
 def in_process(rng: Generator, cell: Cell, setup: Setup) -> Simulation:
     """The pick motion steps the physics itself, with no sockets and no waiting."""
     world = PhysicsWorld(setup, cell.motion.T_base_look)
-    machine = Machine(world, cell.motion.T_base_look, cell.robot.T_flange_tcp, getattr(cell.gripper, "stroke_m", 0.085))
+    machine = Machine(world, cell)
     hand = DirectJaws(machine) if isinstance(setup.gripper, Jaws) else DirectVacuum(machine)
     camera = SimulatedCamera(rng, setup, world.snapshot)
     return Simulation(cell, setup, camera, Picker(cell, DirectArm(machine), hand), world.snapshot)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image
 
-from pickorder.errors import WriteError
+from pickorder.files import write_atomically
 from pickorder.frame import RGBD
 from pickorder.solids import solids
 from pickorder_lab.sim import textures
@@ -52,10 +53,8 @@ def write_animation(path: Path, setup: Setup, film: Sequence[Snapshot]) -> None:
         63, Image.Quantize.MAXCOVERAGE, 2
     )
     first, *rest = [Image.fromarray(image).quantize(palette=palette, dither=Image.Dither.NONE) for image in images]
-    try:
-        first.save(path, "GIF", save_all=True, append_images=rest, duration=_FRAME_MS, loop=0)
-    except OSError as error:
-        raise WriteError(f"Cannot write the animation {path}: {error.strerror}") from error
+    first.save(gif := io.BytesIO(), "GIF", save_all=True, append_images=rest, duration=_FRAME_MS, loop=0)
+    write_atomically(path, gif.getvalue())
 
 
 def _renderer(setup: Setup, snapshot: Snapshot) -> Renderer:
