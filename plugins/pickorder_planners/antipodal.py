@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pickorder.cloud import pixels_of
+from pickorder.cloud import is_on, pixels_of
 from pickorder.errors import InputError
 from pickorder.frame import RGBD
 from pickorder.grasp import Grasp
@@ -154,7 +154,7 @@ def _in_sight(rgbd: RGBD, target: Instance, grasp_poses: np.ndarray, width_m: np
     offsets_m = (width_m[:, None] + jaws.finger_thickness_m) / 2 * np.linspace(-1, 1, 15)
     line_m = grasp_poses[:, None, :3, 3] + offsets_m[..., None] * grasp_poses[:, None, :3, 0]
     rows, cols, in_view = pixels_of(rgbd, line_m)
-    seen_m, own = rgbd.points_at(rows, cols)[..., 2], target.mask[rows, cols]
+    seen_m, own = rgbd.points_at(rows, cols)[..., 2], is_on(target, rows, cols)
     measured = np.isfinite(seen_m)
     hole_share = (own & ~measured).sum(1) / np.maximum(own.sum(1), 1)
     hidden = (line_m[..., 2] > seen_m + 0.005)[:, [0, -1]]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from pickorder.cloud import is_on
 from pickorder.frame import RGBD
 from pickorder.ranking import Instance
 from pickorder_planners.surface import best_of_each, frames, unit
@@ -38,7 +39,7 @@ class Relief:
         self.spacing_m = step * pixel_m
         rows = np.arange(max(y0 - margin_px, 0), min(y1 + margin_px, rgbd.shape[0]), step)[:, None]
         cols = np.arange(max(x0 - margin_px, 0), min(x1 + margin_px, rgbd.shape[1]), step)
-        own, depth_m = target.mask[rows, cols], rgbd.points_at(rows, cols)[..., 2]
+        own, depth_m = is_on(target, rows, cols), rgbd.points_at(rows, cols)[..., 2]
 
         # A hole in the depth is no gap for a finger: it takes the depth beside it, on its own side of the outline.
         measured = np.isfinite(depth_m)

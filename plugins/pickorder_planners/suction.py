@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -118,11 +119,12 @@ class _Skin:
         self._rgbd, self._radius_px, self._corner = rgbd, radius_px, target.box_xyxy[:2]
         self._measured = target.crop & rgbd.valid[target.window]
         reach = max(1, round(radius_px / 4))
+        depth_m = np.zeros(target.crop.shape, np.float32)
+        depth_m[self._measured] = target.points_m[:, 2]  # `rgbd.depth_m` would convert the whole frame
         counts = _box_sums(self._measured, reach)
-        sums_m = _box_sums(np.where(self._measured, rgbd.depth_m[target.window], 0), reach)
-        smooth_m, area_px = sums_m / np.maximum(counts, 1), (2 * reach + 1) ** 2
+        smooth_m, area_px = _box_sums(depth_m, reach) / np.maximum(counts, 1), (2 * reach + 1) ** 2
         # Smoothing would turn a step into a ramp, so where it changed much more than the noise explains is left out.
-        change_m = np.where(self._measured, np.abs(smooth_m - rgbd.depth_m[target.window]), 0)
+        change_m = np.where(self._measured, np.abs(smooth_m - depth_m), 0)
         broken = change_m > max(compliance_m, 5 * float(np.median(change_m[self._measured])))
         self._usable = target.crop & (counts > 0.5 * area_px) & (_box_sums(broken, reach) < 0.15 * area_px)
         self._depth_m = np.where(self._usable, smooth_m, np.nan)
@@ -161,6 +163,8 @@ class _Skin:
 def _box_sums(image: np.ndarray, reach: int) -> np.ndarray:
     """Sums over a square of side 2 reach + 1, with zeros outside the image."""
     size = 2 * reach + 1
-    totals = np.pad(image, (reach + 1, reach)).cumsum(0, np.float64)
-    totals = (totals[size:] - totals[:-size]).cumsum(1)
+    totals = np.pad(image, (reach + 1, reach)).astype(np.int32 if image.dtype == bool else np.float64)
+    for above, row in pairwise(totals):  # on a large image, several times faster than cumsum(0)
+        row += above
+    totals = (totals[size:] - totals[:-size]).cumsum(1, totals.dtype)
     return totals[:, size:] - totals[:, :-size]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pickorder.frame import RGBD
+from pickorder.instance import Instance
 from pickorder.solids import Solid
 
 _SPACING_M = 0.003
@@ -13,7 +14,6 @@ _TILE = 8  # samples along a tile's side
 
 def pixels_of(rgbd: RGBD, points_m: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Row and column of each (..., 3) point, clipped to the image, and whether the camera has it in view."""
-
     height, width = rgbd.shape
     pixels = np.fmax(np.rint(rgbd.require_intrinsics().project(points_m)), -1)  # NaN, behind the camera, becomes -1
     cols, rows = pixels[..., 0], pixels[..., 1]
@@ -21,11 +21,17 @@ def pixels_of(rgbd: RGBD, points_m: np.ndarray) -> tuple[np.ndarray, np.ndarray,
     return rows.clip(0, height - 1).astype(np.intp), cols.clip(0, width - 1).astype(np.intp), in_view
 
 
+def is_on(instance: Instance, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+    """`instance.mask[rows, cols]`, without making the full-size mask."""
+    x0, y0, x1, y1 = instance.box_xyxy
+    in_box = (rows >= y0) & (rows < y1) & (cols >= x0) & (cols < x1)
+    return in_box & instance.crop[(rows - y0) * in_box, (cols - x0) * in_box]
+
+
 class Cloud:
     """A frame's points about 3 mm apart at `distance_m`, seen from (N, 4, 4) grasp poses."""
 
     def __init__(self, rgbd: RGBD, poses: np.ndarray, distance_m: float) -> None:
-
         height, width = rgbd.shape
         step = max(2, round(_SPACING_M * rgbd.require_intrinsics().fx / distance_m))
         i, j = (np.arange(-(-side // (step * _TILE)) * _TILE, dtype=np.int32) for side in (height, width))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from pickorder.cloud import Cloud, pixels_of
+from pickorder.cloud import Cloud, is_on, pixels_of
 from pickorder.errors import InputError
 from pickorder.frame import RGBD
 from pickorder.grasp import Grasp
@@ -141,4 +141,4 @@ def _holds(cloud: Cloud, target: Instance, gripper: Gripper, opening_m: np.ndarr
     pose, rows, cols, z_m = cloud.inside(held, among)
     # Between jaws a point counts by its height, so that the floor at the finger ends does not outvote a thin object.
     votes = np.ones(len(pose)) if isinstance(gripper, Cup) else np.maximum(-z_m, 1e-4)
-    return np.bincount(pose, np.where(target.mask[rows, cols], votes, -votes), len(among)) > 0
+    return np.bincount(pose, np.where(is_on(target, rows, cols), votes, -votes), len(among)) > 0
