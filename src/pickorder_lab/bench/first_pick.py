@@ -17,9 +17,11 @@ from pickorder_lab.cell.lift import Hoist
 from pickorder_lab.cell.piles import ANY_SHAPE, random_pile
 from pickorder_lab.cell.trials import library, report, run_trials, share, trial_options
 from pickorder_lab.frames import MATCH_IOU
+from pickorder_lab.rules import RULES, pick_order
 from pickorder_lab.sim.meshes import pose
 
-ORDERS = "random", "largest area", "nearest first", "visibility", "default", "true visibility"
+SIMPLE = "random", "visible area", "nearest first"
+ORDERS = *SIMPLE, "visibility", "default", "true visibility"
 CLEAN, DISTURBED, NO_OBJECT = "clean", "disturbed", "no object"
 
 
@@ -49,10 +51,9 @@ def trial(seed: int, model: str, objects: Path | None, index: int) -> dict[str, 
     match = {instance: matching_object(instance, truth.labels) for instance in ranking}
     true_visibility = {one: 0.0 if k is None else truth.visibility[k] for one, k in match.items()}
     shuffled = [ranking[int(k)] for k in rng.permutation(len(ranking))]  # so that no tie follows our order
+    masks = np.array([one.mask for one in ranking])
     firsts = (
-        shuffled[0],
-        max(shuffled, key=lambda one: one.area_px),
-        min(shuffled, key=lambda one: np.median(one.points_m[:, 2]) if len(one.points_m) else np.inf),
+        *(ranking[int(pick_order(RULES[rule](truth.depth, masks), masks)[0])] for rule in SIMPLE),
         by_visibility(shuffled)[0],
         ranking[0],
         max(shuffled, key=true_visibility.__getitem__),
