@@ -60,7 +60,9 @@ def read_settings(path: PathLike, kind: type[S]) -> S:
     with reading(path):
         values = tomllib.loads(Path(path).read_text("utf-8-sig"))
         if (version := values.pop("version", None)) != FILE_VERSION:
-            raise InputError(f"it must start with `version = {FILE_VERSION}`; its version is {version!r}")
+            found = "it has none" if version is None else f"its version is {version!r}"
+            quotes = ", without quotes" if isinstance(version, str) else ""
+            raise InputError(f"it must start with `version = {FILE_VERSION}`{quotes}; {found}")
     try:
         return kind.model_validate(values, context=Path(path).resolve().parent)
     except ValidationError as error:
@@ -79,6 +81,7 @@ def _describe(problem: Any, kind: type[Settings]) -> str:
             return f"{key}: this key does not belong here"
         return f"{key}: unknown key" + (f"; did you mean {close[0]}?" if close else "")
     if problem["type"].startswith("union_tag"):
-        return f'{key}.kind: must be "robotiq" or "vacuum"'
+        found = f"not {problem['ctx']['tag']!r}" if "tag" in problem["ctx"] else "and is missing"
+        return f'{key}.kind: must be "robotiq" or "vacuum", {found}'
     message = "missing" if problem["type"] == "missing" else problem["msg"].removeprefix("Value error, ")
     return f"{key}: {message}" if key else message

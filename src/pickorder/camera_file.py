@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,7 @@ def parse_camera(path: Path, rectified: bool = False) -> dict[str, Any]:
     if not isinstance(values, dict):
         raise InputError(f"a camera file is {_KNOWN_FORMS}")
     ours = values.get("format") == "pickorder-frame"
-    if ours and str(values.get("version")) != str(FRAME_VERSION):
+    if ours and values.get("version") not in (FRAME_VERSION, str(FRAME_VERSION)):
         raise InputError(f"the frame's version is {values.get('version')!r}; this pickorder reads {FRAME_VERSION}")
     stated: dict[str, Any] = {key: as_number(values[key], key) for key in _NUMBER_KEYS if values.get(key) is not None}
     if (pose := numbers(values, "T_base_camera")).size:
@@ -55,19 +56,30 @@ def parse_camera(path: Path, rectified: bool = False) -> dict[str, Any]:
 def _load(path: Path) -> Any:
     with path.open("rb") as file:
         content, suffix = file.read(_MOST_BYTES), path.suffix.lower()
+    if not content.strip():
+        raise InputError("the file is empty")
     if suffix in (".yaml", ".yml") or (suffix != ".json" and b"distortion_model:" in content):
         return _first_yaml_document(content)
     if len(content) == _MOST_BYTES:
         raise InputError(f"it has over {_MOST_BYTES:,} bytes. A camera file is {_KNOWN_FORMS}")
     if suffix in (".txt", ".csv"):
-        lines = content.decode("utf-8-sig").translate(str.maketrans(',;[]"', "     ")).splitlines()
-        return [number for line in lines for number in line.split("#")[0].split()]
+        return _numbers_in(content.decode("utf-8-sig"))
     try:
         return json.loads(content, object_pairs_hook=_without_repeats)
     except InputError:
         raise
     except ValueError as error:
         raise InputError(f"not JSON ({error}). Other camera files end in .yaml, .txt, .csv or .npy") from error
+
+
+def _numbers_in(text: str) -> list[float]:
+    """Those of a matrix as text. A line without any, such as a title, is passed over."""
+    found = []
+    for count, line in enumerate(text.translate(str.maketrans(',;[]"', "     ")).splitlines(), 1):
+        words = line.split("#")[0].split()
+        if any(re.fullmatch(r"[-+]?[\d.]+(e[-+]?\d+)?", word, re.IGNORECASE) for word in words):
+            found += [as_number(word, f"each entry in line {count}") for word in words]
+    return found
 
 
 def _first_yaml_document(content: bytes) -> Any:
@@ -82,7 +94,10 @@ def _first_yaml_document(content: bytes) -> Any:
         return None if node is None or node.tag.endswith(":null") else node.value
 
     documents = yaml.compose_all(content.replace(b"%YAML:", b"#YAML:"), yaml.SafeLoader)  # OpenCV's own directive
-    return next(filter(None, map(plain, documents)), None)
+    try:
+        return next(filter(None, map(plain, documents)), None)
+    except yaml.MarkedYAMLError as error:
+        raise InputError(f"not YAML (line {error.problem_mark.line + 1}: {error.problem})") from error
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -104,7 +119,7 @@ def _intrinsics(values: dict[str, Any], rectified: bool) -> Intrinsics | None:
             return _intrinsics(
                 {**values, key: None, **values[key]}, rectified
             )  # size and distortion may stand beside it
-    if numbers(values, *PROJECTION_KEYS).size == 12 or "roi" in values:
+    if numbers(values, *PROJECTION_KEYS).size == 12 or "binning_x" in values:
         return camera_info_intrinsics(values, rectified)
     distortion = numbers(values, *DISTORTION_KEYS)
     if rectified and distortion.any():

@@ -103,7 +103,8 @@ def test_camera_files_as_people_have_them(tmp_path, name, content, lens):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("c.json", "", "not JSON"),
+        ("c.json", "", "is empty"),
+        ("c.json", "{'fx': 1}", "not JSON"),
         ("c.json", {"focal": 600}, "no intrinsics.*focal"),
         ("c.json", {"fx": 30, "fy": 30, "cx": 16}, "lack cy"),
         ("c.json", {**PLAIN, "fx": "30,25"}, "fx.*30,25"),
