@@ -15,6 +15,7 @@ import pickorder
 from pickorder import files, report
 from pickorder.batch import Batch, NamedFiles, run_each
 from pickorder.errors import InputError, PickOrderError
+from pickorder.gripper import as_gripper
 from pickorder.order import ORDERS
 from pickorder.region import Box, Region
 
@@ -102,6 +103,7 @@ def rank(
     options = {name: choice for name, choice in choices.items() if choice is not None}
     options["region"] = None if region is None else _read_region(region)
     loaded = pickorder.load_planner(planner, **dict(map(_option, planner_options))) if planner else None
+    tool, rules = as_gripper(gripper) if gripper else None, [pickorder.load_filter(name) for name in filters]
     read = functools.partial(files.read_frame, camera=camera, depth_unit_m=depth_unit_m, rectified=rectified)
 
     def answer(rgbd: pickorder.RGBD, masks: Any, picture: Path | None, labels: Path | None, name: str | None) -> str:
@@ -110,7 +112,7 @@ def rank(
         plan = None
         if loaded is not None:
             free = None if route is None else [route[0], *(one for one in route[1:-1] if not one.covered_by)]
-            plan = pickorder.plan_grasps(ranking, loaded, gripper=gripper, filters=filters, targets=free)
+            plan = pickorder.plan_grasps(ranking, loaded, gripper=tool, filters=rules, targets=free)
         if picture:
             drawn = ranking.draw(covers)
             files.write_image(picture, drawn if plan is None else pickorder.draw_grasps(rgbd, plan, drawn))
