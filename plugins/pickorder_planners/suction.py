@@ -163,7 +163,7 @@ class _Skin:
 def _box_sums(image: np.ndarray, reach: int) -> np.ndarray:
     """Sums over a square of side 2 reach + 1, with zeros outside the image."""
     size = 2 * reach + 1
-    totals = np.pad(image, (reach + 1, reach)).astype(np.int32 if image.dtype == bool else np.float64)
+    totals: np.ndarray = np.pad(image, (reach + 1, reach)).astype(np.int32 if image.dtype == bool else np.float64)
     for above, row in pairwise(totals):  # on a large image, several times faster than cumsum(0)
         row += above
     totals = (totals[size:] - totals[:-size]).cumsum(1, totals.dtype)
