@@ -33,7 +33,8 @@ class _Commands(OneLineGroup):
     cls=_Commands,
     invoke_without_command=True,
     table={
-        "speed": ("bench.speed", "torch", "Ranking against Mask R-CNN, and on large frames and many masks."),
+        "speed": ("bench.speed", "lab", "Every interface on small and large inputs, and memory."),
+        "accuracy": ("bench.accuracy", "lab", "Accuracy against time, for models and rules."),
         "planners": ("bench.planners", "sim", "How often and how fast each planner finds a grasp."),
         "first-pick": ("bench.first_pick", "sim", "How often each order's first object lifts out cleanly, in physics."),
         "clearing": ("bench.clearing", "sim,hardware", "Emptying bins in the simulated cell."),
@@ -44,7 +45,7 @@ class _Commands(OneLineGroup):
 def bench(ctx: click.Context) -> None:
     """Measure speed and success. With no command, this runs `speed`."""
     if ctx.invoked_subcommand is None:
-        ctx.invoke(require("pickorder_lab.bench.speed", "torch").command)
+        require("pickorder_lab.bench.speed", "lab").command.main([], standalone_mode=False)
 
 
 @click.group(
