@@ -125,7 +125,7 @@ def _intrinsics(values: dict[str, Any], rectified: bool) -> Intrinsics | None:
     if rectified and distortion.any():
         raise InputError("it has lens distortion, and no projection matrix to describe the rectified images")
     check_lens_model(field(values, "distortion_model", *["model"] * ("coeffs" in values)), distortion)
-    rest = distortion, field(values, "width", "image_width"), field(values, "height", "image_height")
+    rest = tuple(distortion), field(values, "width", "image_width"), field(values, "height", "image_height")
     if (K := numbers(values, "intrinsic_matrix", *MATRIX_KEYS)).size:
         return _from_matrix(K, *rest)
     names = ("fx", "fy", "ppx", "ppy") if "ppx" in values else ("fx", "fy", "cx", "cy")

@@ -21,7 +21,8 @@ def fit_intrinsics(x: np.ndarray, y: np.ndarray, z: np.ndarray, valid: np.ndarra
     height, width = valid.shape
     step = max(1, int((np.count_nonzero(valid) / _SAMPLES) ** 0.5))
     sampled = z[::step, ::step]
-    if np.count_nonzero(sampled < 0) > max(_LEAST_POINTS, np.count_nonzero(sampled > 0)):
+    behind = int(np.count_nonzero(sampled < 0))
+    if behind > max(_LEAST_POINTS, int(np.count_nonzero(sampled > 0))):
         raise InputError(f"The cloud lies behind the camera. {_FRAME_ADVICE}")
     v, u = np.multiply(np.nonzero(valid[::step, ::step]), step)
     rays = np.stack([x[v, u], y[v, u], z[v, u]], axis=1) / z[v, u, None].astype(np.float64)
