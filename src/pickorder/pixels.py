@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from pickorder.checks import as_array, check_pixels
 from pickorder.errors import InputError
@@ -98,19 +97,14 @@ def _as_image(value: Any, name: str, convert: tuple[str, ...] = ()) -> np.ndarra
 
 
 def _copy_pixels(source: np.ndarray, out: np.ndarray) -> None:
-    """`out[:] = source`, which NumPy does three bytes at a time, and so ten times slower, for BGR or RGBA views."""
-    height, width, channels = source.shape
+    """`out[:] = source`, which NumPy does three bytes at a time, and so four times slower, for BGR or RGBA views."""
+    channels = source.shape[2]
     if channels == 3 and source.strides[1:] == (3, 1):
         out[:] = source
-    elif channels == 3 and width > 2 and source.strides[1] in (3, 4) and abs(source.strides[2]) == 1:
-        # Each pixel moves as a 4-byte word, whose spare byte the next pixel overwrites. Reading that byte could
-        # leave the buffer at either end of a row, so the ends go apart.
-        read, written = (as_strided(image[:, 1:], (height, width - 2, 4)) for image in (source, out))
-        written.view("<u4")[:] = read.view("<u4") if source.strides[2] > 0 else read[..., ::-1].view(">u4")
-        out[:, :: width - 1] = source[:, :: width - 1]
-    else:
+        return
+    for rows in _bands(out.shape):
         for channel in range(3):
-            out[..., channel] = source[..., channel % channels]
+            out[rows, :, channel] = source[rows, :, channel % channels]
 
 
 def _bands(shape: tuple[int, ...]) -> Iterator[slice]:
