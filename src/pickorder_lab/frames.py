@@ -13,13 +13,13 @@ from typing import TypeVar
 import numpy as np
 from PIL import Image
 
+from pickorder import definitions
 from pickorder.errors import InputError
 
 FORMAT_VERSION = 1
-MATCH_IOU = 0.5  # for a mask to count as an object
-WHOLE_IOU = 0.7  # and as the whole of it
+MATCH_IOU, COVER_SHARE = definitions.MATCH_IOU, definitions.COVER_SHARE
+WHOLE_IOU = 0.7  # for a mask to count as the whole of an object
 UNCOVERED = 0.95  # the visibility of a top-layer object
-COVER_SHARE = 0.02  # of B that A must hide to cover it
 STAGES = {"segmenter": range(20), "head": range(20, 24), "calibration": range(24, 25)}
 
 

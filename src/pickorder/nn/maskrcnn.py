@@ -12,6 +12,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from pickorder.definitions import MATCH_IOU
 from pickorder.errors import ModelError
 from pickorder.files import write_atomically
 from pickorder.frame import RGBD
@@ -25,7 +26,6 @@ from .rcnn import RCNN, Pyramid, Shape, network_input
 from .visibility import VisibilityHead
 
 KNOTS = np.linspace(0, 1, 21)
-SAME_IOU = 0.5  # for a given mask to be a detected object
 BOXES_AT_ONCE = 64
 
 
@@ -83,7 +83,7 @@ class MaskRCNN(nn.Module, Detector):
             labels[window(box)][crop] = k + 1
             shared_px = np.bincount(found_labels[window(box)][crop], minlength=len(found) + 1)[1:]
             # The head was trained on boxes around whole objects, which a visible mask does not give.
-            for same in np.flatnonzero(shared_px > SAME_IOU * (area_px + found_px - shared_px)):
+            for same in np.flatnonzero(shared_px > MATCH_IOU * (area_px + found_px - shared_px)):
                 boxes[k], scores[k] = found[same], found_scores[same]
         visibility, pasted = self._read(pyramid, boxes, rgbd.shape)
         return self._assessment(labels, pasted, visibility, scores)

@@ -12,12 +12,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from pickorder.definitions import COVER_SHARE
 from pickorder.frame import RGBD
 from pickorder.instance import Instance
 
 from .rcnn import AMODAL, VISIBLE
-
-LEAST_HIDDEN_SHARE = 0.02  # of an object, for what hides that much to cover it
 
 
 class Pasted(NamedTuple):
@@ -61,7 +60,7 @@ def covers(pasted: Sequence[Pasted], labels: np.ndarray) -> tuple[np.ndarray, np
     ends, p_covered = [], []
     for label, (window, p) in enumerate(pasted, 1):
         p_hidden, seen = (p[AMODAL] - p[VISIBLE]).clip(0), labels[window]
-        least_px = max(math.ceil(LEAST_HIDDEN_SHARE * np.count_nonzero(p[AMODAL] > 0.5)), 1)
+        least_px = max(math.ceil(COVER_SHARE * np.count_nonzero(p[AMODAL] > 0.5)), 1)
         for other in np.flatnonzero(np.bincount(seen.ravel()) >= least_px):
             if other not in (0, label):
                 ends.append((label, other))
