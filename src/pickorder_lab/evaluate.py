@@ -22,17 +22,19 @@ from .datasets import Sample, evaluation_samples, open_dataset
 from .figures import draw_figures, draw_reliability
 from .frames import COVER_SHARE, UNCOVERED, WHOLE_IOU, LabelledFrame
 from .rules import ORDER_ONLY, RULES, pick_order
-from .scoring import Fractions, FrameScore, match, report, score_frame
+from .scoring import Fractions, FrameScore, as_text, match, overlaps, report, score_overlaps
 
 Forecasts = dict[str, list[tuple[float, bool]]]  # each probability, with what happened
 HEADLINE = "acc_top", "mae", "rho", "matched"
 
 
-def measure_beliefs(ranking: pickorder.Ranking, frame: LabelledFrame) -> tuple[Fractions, Forecasts]:
+def measure_beliefs(
+    ranking: pickorder.Ranking, frame: LabelledFrame, overlaps_px: np.ndarray
+) -> tuple[Fractions, Forecasts]:
     """What a model states beyond order and visibility: intervals, covers and probabilities."""
     if not ranking or not frame.area_px.any():
         return {}, {}
-    iou, found, true = match(frame, [one.mask for one in ranking])
+    iou, found, true = match(frame, overlaps_px)
     is_whole, is_clear = iou.max(1) >= WHOLE_IOU, frame.visibility[iou.argmax(1)] >= UNCOVERED
     forecasts: Forecasts = {
         "confidence": [(one.confidence, is_whole[one.rank]) for one in ranking],
@@ -79,14 +81,14 @@ def _rank(frame: LabelledFrame, model: Any, order: str, given_masks: bool) -> tu
 
 
 def _score_rules(
-    arrangement: str, frame: LabelledFrame, ranking: pickorder.Ranking, masks_s: float
+    arrangement: str, frame: LabelledFrame, masks: np.ndarray, overlaps_px: np.ndarray, masks_s: float
 ) -> Iterator[tuple[str, FrameScore]]:
-    masks = np.array([one.mask for one in ranking], bool).reshape(-1, *frame.labels.shape)
     for name, rule in RULES.items():
         start_s, values = perf_counter(), rule(frame.depth, masks)
         order = pick_order(values, masks)
         time_s = masks_s + perf_counter() - start_s
-        yield name, score_frame(arrangement, frame, masks[order], None if name in ORDER_ONLY else values[order], time_s)
+        visibility = None if name in ORDER_ONLY else values[order]
+        yield name, score_overlaps(arrangement, frame, overlaps_px[order], visibility, time_s)
 
 
 def run(
@@ -97,33 +99,35 @@ def run(
     forecasts: Forecasts = defaultdict(list)
     for sample in tqdm(samples, unit="frame", disable=None):
         frame = sample.read()
-        rankings = {
-            (name, order): _rank(frame, models[name], order, given_masks) for name in models for order in orders
-        }
-        for (name, order), (ranking, time_s) in rankings.items():
-            masks, visibility = [one.mask for one in ranking], [one.visibility for one in ranking]
-            scores[name + order].append(score := score_frame(sample.arrangement, frame, masks, visibility, time_s))
-            if order == orders[0]:  # the order changes none of these
-                figures, made = measure_beliefs(ranking, frame)
-                score.figures.update(figures)
-                for kind, pairs in made.items():
-                    forecasts[name + kind] += pairs
-        ranking, time_s = next(iter(rankings.values()))
-        for name, score in _score_rules(sample.arrangement, frame, ranking, 0.0 if given_masks else time_s):
+        of_rules: list[tuple[str, FrameScore]] = []
+        for name, model in models.items():
+            ranking, time_s = _rank(frame, model, orders[0], given_masks)
+            masks = np.array([one.mask for one in ranking], bool).reshape(-1, *frame.labels.shape)
+            overlaps_px = overlaps(frame, masks)
+            for order in dict.fromkeys(orders):  # the others only sort the same instances again
+                ordered = list(ranking) if order == orders[0] else ORDERS[order](list(ranking))
+                rows, visibility = [one.rank for one in ordered], [one.visibility for one in ordered]
+                score = score_overlaps(sample.arrangement, frame, overlaps_px[rows], visibility, time_s)
+                scores[name + order].append(score)
+            figures, made = measure_beliefs(ranking, frame, overlaps_px)
+            scores[name + orders[0]][-1].figures.update(figures)
+            for kind, pairs in made.items():
+                forecasts[name + kind] += pairs
+            masks_s = 0.0 if given_masks else time_s
+            of_rules = of_rules or list(_score_rules(sample.arrangement, frame, masks, overlaps_px, masks_s))
+        for name, score in of_rules:
             scores[name].append(score)
     return scores, forecasts
 
 
 def _as_text(result: dict[str, Any]) -> str:
-    def cell(figure: list[float] | None) -> str:
-        return "{:.3f} [{:.3f}, {:.3f}]".format(*figure) if figure else "-"
-
     rows: list[tuple[str, ...]] = [("method", *HEADLINE, "ms")]
     others = []
     for method, figures in result["methods"].items():
-        rows.append((method, *(cell(figures.get(name)) for name in HEADLINE), f"{result['latency_ms'][method]:.1f}"))
+        cells = (as_text(figures.get(name)) for name in HEADLINE)
+        rows.append((method, *cells, f"{result['latency_ms'][method]:.1f}"))
         if method not in RULES:
-            others += [(f"{method}: {name}", cell(figures[name])) for name in figures if name not in HEADLINE]
+            others += [(f"{method}: {name}", as_text(figures[name])) for name in figures if name not in HEADLINE]
     others += [(f"calibration error of {name}", f"{error:.3f}") for name, error in result["calibration_error"].items()]
     counts = "{frames} frames, {instances} instances, {empty_frames} further frames empty".format(**result)
     return "\n\n".join([counts, table(rows), table(others)]).rstrip()

@@ -30,12 +30,15 @@ class FrameScore:
 Scores = Mapping[str, Sequence[FrameScore]]  # by method
 
 
-def match(frame: LabelledFrame, masks: Sequence[np.ndarray] | np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The IoU of each mask with each object, then the indices of the masks and of the objects that pair up."""
+def overlaps(frame: LabelledFrame, masks: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
+    """Each mask's pixels on each label. Scoring needs no more of the masks, so one count serves every order of them."""
     bins = len(frame.amodal) + 1
-    shared = np.reshape([np.bincount(frame.labels[mask], minlength=bins) for mask in masks], (-1, bins))
-    sizes = np.maximum(shared.sum(1, keepdims=True) + frame.area_px, 1)
-    shared = shared[:, 1:]
+    return np.reshape([np.bincount(frame.labels[mask], minlength=bins) for mask in masks], (-1, bins))
+
+
+def match(frame: LabelledFrame, overlaps_px: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The IoU of each mask with each object, then the indices of the masks and of the objects that pair up."""
+    sizes, shared = np.maximum(overlaps_px.sum(1, keepdims=True) + frame.area_px, 1), overlaps_px[:, 1:]
     iou = shared / (sizes - shared)
     found, true = optimize.linear_sum_assignment(shared / sizes, maximize=True)
     close = iou[found, true] >= MATCH_IOU
@@ -50,13 +53,23 @@ def score_frame(
     time_s: float | None = None,
 ) -> FrameScore:
     """Score boolean masks of the frame's size, given in pick order, and their visibilities if the method has any."""
+    return score_overlaps(arrangement, frame, overlaps(frame, masks), visibility, time_s)
+
+
+def score_overlaps(
+    arrangement: str,
+    frame: LabelledFrame,
+    overlaps_px: np.ndarray,
+    visibility: ArrayLike | None = None,
+    time_s: float | None = None,
+) -> FrameScore:
     objects, pairs = int(np.count_nonzero(frame.area_px)), np.empty((0, 2))
     if not objects:
-        return FrameScore(arrangement, 0, {"empty_is_empty": (not len(masks), 1)}, pairs, time_s)
-    iou, found, true = match(frame, masks)
+        return FrameScore(arrangement, 0, {"empty_is_empty": (not len(overlaps_px), 1)}, pairs, time_s)
+    iou, found, true = match(frame, overlaps_px)
     truth = frame.visibility[true]
     # A first choice that is a wall, a fragment or two objects merged is a miss.
-    top = len(masks) > 0 and iou[0].max() >= MATCH_IOU and frame.visibility[iou[0].argmax()] >= UNCOVERED
+    top = len(iou) > 0 and iou[0].max() >= MATCH_IOU and frame.visibility[iou[0].argmax()] >= UNCOVERED
     figures: Fractions = {"acc_top": (top, 1), "matched": (len(true), objects)}
     if visibility is not None and len(true):
         pairs = np.column_stack([truth, np.asarray(visibility)[found]])
@@ -66,7 +79,7 @@ def score_frame(
     return FrameScore(arrangement, objects, figures, pairs, time_s)
 
 
-def summarise(frames: Sequence[tuple[str, Fractions]]) -> dict[str, list[float]]:
+def summarise(frames: Sequence[tuple[str, Fractions]], digits: int = 3) -> dict[str, list[float]]:
     """Each figure with a 95% interval from resampling whole arrangements."""
     groups = {name: k for k, name in enumerate(dict.fromkeys(name for name, _ in frames))}
     sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((len(groups), 2)))
@@ -78,8 +91,12 @@ def summarise(frames: Sequence[tuple[str, Fractions]]) -> dict[str, list[float]]
         over, under = parts[draws].sum(1).T
         if under.any():
             interval = np.percentile(over[under > 0] / under[under > 0], [2.5, 97.5])
-            summary[figure] = np.round([np.divide(*parts.sum(0)), *interval], 3).tolist()
+            summary[figure] = np.round([np.divide(*parts.sum(0)), *interval], digits).tolist()
     return summary
+
+
+def as_text(figure: Sequence[float] | None, digits: int = 3) -> str:
+    return "{} [{}, {}]".format(*(f"{value:.{digits}f}" for value in figure)) if figure else "-"
 
 
 def report(scores: Scores) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from pickorder_lab import rules
 from pickorder_lab.cli import main
 from pickorder_lab.evaluate import measure_beliefs, reliability
 from pickorder_lab.frames import LabelledFrame
-from pickorder_lab.scoring import report, score_frame, summarise
+from pickorder_lab.scoring import overlaps, report, score_frame, summarise
 
 
 def test_figures_on_a_frame_worked_out_by_hand():
@@ -22,7 +22,8 @@ def test_figures_on_a_frame_worked_out_by_hand():
     assert frame.visibility.tolist() == [0.5, 0.8, 1]
     masks = [labels == k for k in (2, 3, 1)]
     ranking = Ranking.from_masks(RGBD(frame.rgb, frame.depth), masks, [0.8, 0.9, 0.3], covers=[(1, 0), (1, 2)])
-    fractions = score_frame("a", frame, masks, [0.8, 0.9, 0.3]).figures | measure_beliefs(ranking, frame)[0]
+    fractions = score_frame("a", frame, masks, [0.8, 0.9, 0.3]).figures
+    fractions |= measure_beliefs(ranking, frame, overlaps(frame, masks))[0]
     figures = {name: over / under for name, (over, under) in fractions.items()}
     expected = {"acc_top": 0, "matched": 1, "mae": 0.1, "rho": 0.5, "interval_holds": 1 / 3, "covers_f1": 0.5}
     assert figures == pytest.approx(expected | {"interval_width": 0})
@@ -89,6 +90,13 @@ def test_evaluate_gives_the_same_figures_in_two_layouts_and_draws_them(tmp_path)
     assert bop["methods"]["nearest first"] == {name: [1, 1, 1] for name in ("acc_top", "matched", "rho")}
     assert [np.std(Image.open(path).convert("L")) > 5 for path in (tmp_path / "figures").iterdir()] == [True] * 4
     assert evaluate(tmp_path / "bop", "--split", "all", "--order", "default").startswith("4 frames, 12 instances")
+
+
+def test_an_order_scores_the_same_alone_as_beside_another(tmp_path):
+    write_folders(tmp_path, [pile(k) for k in range(2)])
+    both = json.loads(evaluate(tmp_path, "--given-masks", "--json"))["methods"]
+    alone = json.loads(evaluate(tmp_path, "--given-masks", "--json", "--order", "visibility"))["methods"]
+    assert both["visibility"].items() <= alone["visibility"].items() and both["random"] == alone["random"]
 
 
 def test_a_frame_without_depth_is_a_miss_for_every_method(tmp_path):
