@@ -21,7 +21,7 @@ from pickorder_lab.paper.fitting import restore
 
 SMALL = ["--narrow", "--resolution=64", "--rois=24", "--batch-size=2", "--rate=2e-3", "--timed-frames=2"]
 LEARNING = [*SMALL, "--steps=320", "--epochs=40", "--amodal-epochs=2", "--tune-epochs=1", "--seeds=1"]
-BRIEF = [*SMALL, "--steps=3", "--epochs=1", "--seeds=2", "--train-frames=4", "--test-frames=2"]
+BRIEF = [*SMALL, "--steps=3", "--epochs=1", "--seeds=2", "--costly-seeds=1", "--train-frames=4", "--test-frames=2"]
 
 
 def write_blocks(folder, seed, count=3):
@@ -75,6 +75,7 @@ def test_the_protocol_writes_its_tables_and_decides_nothing_at_this_size(out):
     assert {"uoais", "aisformer", "visibility-head", "compact", "visible area", "random"} <= tables["table1"].keys()
     ours = tables["table1"]["visibility-head"]
     assert ours["matched"][0] > 0.75 and ours["acc_top"][0] == 1 and ours["mae"][0] < 0.1
+    assert tables["table1"]["detector's own masks"]["mae"][0] < 0.15
     assert tables["table3"]["pairwise"]["mae"] is None and tables["table3"]["linear"]["parameters"] == 17
     for row in tables["table2"].values():
         *stages, total = row["ms"].values()
@@ -132,7 +133,15 @@ def test_damaged_weights_are_named(out, tmp_path):
 def test_a_folder_of_other_files_or_of_another_run_is_refused(data, out):
     assert "other steps" in paper(data, out, [*LEARNING, "--steps=7"]).output
     assert "other frames" in paper(data, out, [*LEARNING, "--test-frames=1"]).output
+    assert "heads/uoais-*, runtime.pt, scores to" in paper(data, out, [*LEARNING, "--amodal-epochs=3"]).output
     assert "holds other files" in paper(data, data, LEARNING).output
+
+
+def test_other_compact_weights_under_the_same_name_are_noticed(data, out, tmp_path):
+    for name in "features/compact", "scores":
+        (tmp_path / name).mkdir(parents=True)
+    (tmp_path / "run.json").write_text(json.dumps(json.loads((out / "run.json").read_text()) | {"compact_weights": 0}))
+    assert "delete its features/compact, scores to" in paper(data, tmp_path, LEARNING).output
 
 
 def test_an_interrupted_run_ends_as_an_unbroken_one(data, tmp_path, monkeypatch):
@@ -146,7 +155,9 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(data, tmp_path, monkeypatch)
     with monkeypatch.context() as patch:
         patch.setattr(fitting, "SAVE_EVERY_S", 0)
         patch.setattr(fitting, "store", store_and_stop)
-        assert paper(data, tmp_path / "broken", BRIEF).exit_code == 1
+        assert (
+            paper(data, tmp_path / "broken", [*BRIEF, "--epochs=5"]).exit_code == 1
+        )  # unused so far, so it may change
     assert restore(tmp_path / "broken" / "detector.checkpoint")["step"] == 1
     paper(data, tmp_path / "broken", BRIEF)
     whole, broken = (restore(tmp_path / name / "detector.pt") for name in ("whole", "broken"))
@@ -163,4 +174,4 @@ def test_the_protocol_runs_under_torchrun(data, tmp_path):
     torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "-m", "pickorder_lab.cli"]
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
     subprocess.run([*torchrun, "paper", data, "--out", tmp_path, *BRIEF], check=True, env=environment, timeout=600)
-    assert len(list((tmp_path / "heads").iterdir())) == 2 * 14 and (tmp_path / "tables.md").exists()
+    assert len(list((tmp_path / "heads").iterdir())) == 2 * 9 + 5 and (tmp_path / "tables.md").exists()

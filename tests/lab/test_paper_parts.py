@@ -11,7 +11,7 @@ from pickorder.nn import VisibilityHead
 from pickorder.nn.maskrcnn import KNOTS, MaskRCNN
 from pickorder.nn.pasting import paint, paste
 from pickorder.nn.rcnn import Shape, cut_out
-from pickorder_lab.paper import detector
+from pickorder_lab.paper import accuracy, detector
 from pickorder_lab.paper.calibration import calibrate
 from pickorder_lab.paper.claims import CLAIMS, judge
 from pickorder_lab.paper.features import Cache
@@ -135,7 +135,7 @@ def test_the_interval_holds_nine_times_in_ten():
     assert p_uncovered.mean() == pytest.approx(np.mean(truth >= 0.95), abs=0.03)
 
 
-FULL = SimpleNamespace(shape=Shape(), epochs=30, amodal_epochs=30, tune_epochs=30)
+FULL = SimpleNamespace(shape=Shape(), epochs=30, amodal_epochs=30, tune_epochs=30, seeds=3, costly_seeds=3)
 
 
 @pytest.mark.parametrize(
@@ -162,6 +162,27 @@ def test_a_claim_is_decided_only_by_evidence(ours, changes, verdict):
     claim = next(one for one in CLAIMS if (one.figure, one.reference) == ("acc_top", "uoais"))
     result = judge(claim, {PAPER: scores(ours), "uoais": scores(0.8)}, {}, SimpleNamespace(**vars(FULL) | changes))
     assert result["verdict"] == verdict and result["measured"][0] == pytest.approx(ours - 0.8)
+
+
+@pytest.mark.parametrize("worse, seeds, verdict", [(0.0004, 3, "held"), (0.002, 1, "inconclusive"), (0.004, 1, "held")])
+def test_one_seed_cannot_decide_a_small_difference(worse, seeds, verdict):
+    scores = {
+        name: [FrameScore(str(k), 1, {"matched": (1, 1), "mae": (mae, 1)}, None, None) for k in range(40)]
+        for name, mae in ((PAPER, 0.1), ("l2", 0.1 + worse))
+    }
+    claim = next(one for one in CLAIMS if one.method == "l2")
+    assert judge(claim, scores, {}, SimpleNamespace(**vars(FULL) | {"seeds": seeds}))["verdict"] == verdict
+
+
+def test_a_pairwise_head_keeps_its_order_where_a_sigmoid_saturates():
+    head = VisibilityHead(1, hidden=0)
+    nn.init.ones_(head.out.weight)
+    found = SimpleNamespace(features=torch.tensor([20.0, 40, 30]).view(3, 1, 1, 1))
+    assert accuracy._answer(HEAD_ABLATIONS["pairwise"], SimpleNamespace(head=head), found).argsort().tolist() == [
+        0,
+        2,
+        1,
+    ]
 
 
 @pytest.mark.parametrize("slower, verdict", [(6, "held"), (2, "failed")])

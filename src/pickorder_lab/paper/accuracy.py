@@ -10,38 +10,62 @@ import torch
 from tqdm import tqdm
 
 from pickorder import RGBD
+from pickorder.nn import VisibilityHead
 from pickorder_lab.frames import LabelledFrame
 from pickorder_lab.rules import ORDER_ONLY, pick_order
-from pickorder_lab.scoring import FrameScore, Scores, score_frame
+from pickorder_lab.scoring import FrameScore, Scores, overlaps, score_overlaps
 
 from .features import compact_features
 from .fitting import restore, store
-from .heads import VARIANTS
-from .methods import COMPACT, Trained, answer, detect, outline, rank_compact, rules_on, visibilities
+from .heads import VARIANTS, Learner, Variant
+from .methods import (
+    COMPACT,
+    OWN_MASKS,
+    Detections,
+    Trained,
+    answer,
+    detect,
+    outline,
+    rank_compact,
+    rules_on,
+    visibilities,
+)
 from .run import Run
+from .uoais import UOAISHeads
+
+
+def _answer(variant: Variant, learner: Learner, found: Detections) -> torch.Tensor:
+    if isinstance(head := learner.head, UOAISHeads):  # its costliest branch, occlusion, changes no score
+        return head.masks(found.features)[0]
+    if isinstance(head, VisibilityHead) and variant.loss == "pairwise":  # a sigmoid would round the best into ties
+        return head.logits(found.features)
+    return answer(learner, found)
 
 
 def _scores(run: Run, trained: Trained, arrangement: str, frame: LabelledFrame) -> Iterator[tuple[str, FrameScore]]:
     """A learned method comes once for each seed."""
     rgbd = RGBD(frame.rgb, frame.depth)
-
-    def score(masks: np.ndarray, values: np.ndarray, order_only: bool) -> FrameScore:
-        order = pick_order(values, masks)
-        return score_frame(arrangement, frame, masks[order], None if order_only else values[order])
-
     ranking, compact_masks = rank_compact(trained.compact, rgbd)
-    yield COMPACT, score_frame(arrangement, frame, compact_masks, [one.visibility for one in ranking])
     features = compact_features(trained.compact, rgbd, torch.from_numpy(compact_masks)).to(run.machine.device)
     seen = {kind: outline(detect(rcnn, rgbd), rgbd.shape) for kind, rcnn in trained.detectors.items()}
     found, masks = seen["amodal"]
     seen[COMPACT] = found._replace(features=features), compact_masks
+    overlaps_px = {kind: overlaps(frame, pair[1]) for kind, pair in seen.items()}
+
+    def score(kind: str, values: np.ndarray, order_only: bool = False) -> FrameScore:
+        order = pick_order(values, seen[kind][1])
+        return score_overlaps(arrangement, frame, overlaps_px[kind][order], None if order_only else values[order])
+
+    yield COMPACT, score_overlaps(arrangement, frame, overlaps_px[COMPACT], [one.visibility for one in ranking])
     for name, rule in rules_on(found).items():
-        yield name, score(masks, rule(frame.depth, masks), name in ORDER_ONLY)
+        yield name, score("amodal", rule(frame.depth, masks), name in ORDER_ONLY)
+    yield OWN_MASKS, score("amodal", visibilities(found.logits, found.boxes, rgbd.shape))
     for name, variant in VARIANTS.items():
         found, masks = seen[variant.features]
         for learner in trained.heads[name]:
-            values = visibilities(answer(learner, found), found.boxes, rgbd.shape) if len(masks) else np.empty(0)
-            yield name, score(masks, values, variant.loss == "pairwise")
+            answers = _answer(variant, learner, found) if len(masks) else torch.empty(0)
+            values = visibilities(answers, found.boxes, rgbd.shape)
+            yield name, score(variant.features, values, variant.loss == "pairwise")
 
 
 @torch.no_grad()

@@ -10,7 +10,7 @@ from pickorder.nn.rcnn import Shape
 from pickorder_lab.scoring import Fractions, Scores, summarise
 
 from .heads import AMODAL_HEADS, PAPER, VARIANTS
-from .methods import DETECTED_BOX
+from .methods import DETECTED_BOX, OWN_MASKS
 from .run import Settings
 
 LEAST_ARRANGEMENTS = 30  # with fewer, resampled intervals are too narrow
@@ -18,6 +18,9 @@ LEAST_MATCHED = 0.5  # without objects to order, all methods look alike
 SAME_ORDER = 0.035  # the paper's own clustered interval on Acc@top; also used for rho
 SAME_MAE = 0.005
 SPEED_UP = 5
+LEAST_SEEDS = 3  # with fewer, an interval must clear its bound by the paper's spread between seeds
+SEED_SPREAD = {"mae": 0.003, "rho": 0.005, "acc_top": 0.006}
+DIGITS = 4  # ablations differ by thousandths
 
 
 class Claim(NamedTuple):
@@ -36,6 +39,8 @@ def _claims() -> Iterator[Claim]:
             yield Claim(f"Orders as well as the {head.label}", figure, PAPER, name, (-SAME_ORDER, inf))
         yield Claim(f"Errs less than the {head.label}", "mae", PAPER, name, (-inf, 0))
         yield Claim(f"At least {SPEED_UP} times as fast as the {head.label}", "time", name, PAPER, (SPEED_UP, inf))
+    for figure in "acc_top", "rho":
+        yield Claim(f"Orders as well as the {OWN_MASKS}", figure, PAPER, OWN_MASKS, (-SAME_ORDER, inf))
     for name in "visible area", DETECTED_BOX:
         yield Claim(f"Orders better than {name}", "acc_top", PAPER, name, (0, inf))
     yield Claim("A fine-tuned backbone errs less", "mae", "tuned", PAPER, (-inf, 0))
@@ -78,16 +83,20 @@ def _obstacle(claim: Claim, arrangements: int, scores: Scores, shape: Shape) -> 
     return ""
 
 
-def _verdict(interval: Sequence[float], bounds: tuple[float, float]) -> str:
-    (low, high), (least, most) = interval, bounds
+def _verdict(interval: Sequence[float], bounds: tuple[float, float], margin: float = 0) -> str:
+    low, high, (least, most) = interval[0] - margin, interval[1] + margin, bounds
     return "held" if least < low and high < most else "failed" if high < least or most < low else "inconclusive"
 
 
 def judge(claim: Claim, scores: Scores, runtime: dict[str, Any], settings: Settings) -> dict[str, Any]:
     pairs = _paired(claim, scores, runtime)
-    measured = summarise(pairs).get(claim.figure)
+    measured = summarise(pairs, DIGITS).get(claim.figure)
     why = _obstacle(claim, len({group for group, _ in pairs}), scores, settings.shape)
     verdict = _verdict(measured[1:], claim.bounds) if measured and not why else "inconclusive"
+    seeds = min(len(VARIANTS[name].seeds(settings)) for name in {claim.method, claim.reference} & VARIANTS.keys())
+    margin = SEED_SPREAD.get(claim.figure, 0) if seeds < LEAST_SEEDS else 0
+    if measured and verdict not in ("inconclusive", _verdict(measured[1:], claim.bounds, margin)):
+        verdict, why = "inconclusive", "another seed could change it"
     # A method that was trained for less time cannot be shown to be the worse one.
     if verdict == "held" and claim.reference in AMODAL_HEADS and settings.amodal_epochs < settings.epochs:
         verdict, why = "inconclusive", "the amodal heads had fewer epochs"

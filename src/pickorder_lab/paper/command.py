@@ -79,6 +79,7 @@ def run_protocol(run: Run) -> dict[str, Any] | None:
 @click.option("--amodal-epochs", type=_POSITIVE, help="For the amodal heads; by default, --epochs.")
 @click.option("--tune-epochs", type=_POSITIVE, help="For the fine-tuned backbone; by default, --epochs.")
 @click.option("--seeds", default=3, type=_COUNT, help="Each head is trained this many times.")
+@click.option("--costly-seeds", type=_COUNT, help="For amodal, flattened and fine-tuned heads; by default, --seeds.")
 @click.option("--timed-frames", default=200, type=_COUNT, help="Of the test frames, for Table 2.")
 @click.option("--compact", default="compact", help="The compact model to compare with: a name or folder.")
 @click.option("--narrow", is_flag=True, help="Try the command out on a small network, from random weights.")
@@ -98,6 +99,7 @@ def command(
     same command carries on after an interruption.
     """
     options |= {name: options[name] or options["epochs"] for name in ("amodal_epochs", "tune_epochs")}
+    options["costly_seeds"] = min(options["costly_seeds"] or options["seeds"], options["seeds"])
     options |= {"start": "random"} if narrow else {}
     settings = Settings(replace(NARROW if narrow else Shape(), side_px=resolution, rois=rois), **options)
     samples, test = _draw(data, "train", train_frames), _draw(data, "test", test_frames)

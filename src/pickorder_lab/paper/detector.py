@@ -16,7 +16,7 @@ from pickorder import RGBD, ModelError
 from pickorder.nn.rcnn import RCNN, Shape, network_input, resample
 from pickorder_lab.frames import LabelledFrame
 
-from .fitting import batches, fit, restore
+from .fitting import batches, fit, rate_share, restore
 from .run import Run
 
 BODY = "backbone.body."
@@ -90,7 +90,6 @@ def trained_detector(run: Run, amodal: bool) -> RCNN:
         torch.manual_seed(machine.rank)
         shared = nn.parallel.DistributedDataParallel(rcnn) if machine.processes > 1 else rcnn
         optimiser = torch.optim.AdamW(rcnn.parameters(), weight_decay=0.05, fused=True)
-        warm_up = min(settings.steps / 10, 500)
 
         def losses(steps: range) -> Iterator[Tensor]:
             # Frames are drawn across the ends of epochs, so that every process always gets some.
@@ -98,8 +97,7 @@ def trained_detector(run: Run, amodal: bool) -> RCNN:
             drawn = (part % len(run.train) for part in batches(frames, settings.batch_size, steps, seed=0))
             loaded = machine.ahead(partial(_examples, run, amodal), zip(steps, drawn, strict=True))
             for step, examples in zip(steps, loaded, strict=True):
-                share = min((step + 1) / warm_up, 1, 3 * (1 - step / settings.steps))
-                optimiser.param_groups[0]["lr"] = settings.rate * share
+                optimiser.param_groups[0]["lr"] = settings.rate * rate_share(step, settings.steps)
                 with machine.mixed_precision():
                     loss = shared(*zip(*examples, strict=True))
                 yield loss

@@ -18,8 +18,8 @@ from pickorder.nn.rcnn import RCNN, network_input
 
 from .aisformer import AISFormerHead
 from .features import COMPACT_CHANNELS, Cache
-from .fitting import batches, fit, restore
-from .run import Run
+from .fitting import batches, fit, rate_share, restore
+from .run import Run, Settings
 from .uoais import UOAISHeads
 
 BATCH = 16  # instances
@@ -36,6 +36,14 @@ class Variant:
     hidden: int = 256
     tune_backbone: bool = False
     amodal_head: type[UOAISHeads | AISFormerHead] | None = None
+
+    @property
+    def pooled(self) -> bool:
+        """Whether it learns from the features' averages alone, which costs next to nothing."""
+        return not (self.flatten or self.tune_backbone or self.amodal_head)
+
+    def seeds(self, settings: Settings) -> range:
+        return range(settings.seeds if self.pooled else settings.costly_seeds)
 
 
 PAPER = "visibility-head"
@@ -102,6 +110,7 @@ def train(run: Run, name: str, seed: int, cache: Cache, detector: RCNN) -> None:
         rcnn.load_state_dict(detector.state_dict())
         optimiser.add_param_group({"params": list(rcnn.backbone.parameters()), "lr": BACKBONE_RATE})
         epochs = settings.tune_epochs
+    steps = math.ceil(epochs * math.ceil(len(cache) / BATCH))
     groups = frames if rcnn or variant.loss == "pairwise" else np.arange(len(cache))
 
     def take(column: str, rows: np.ndarray) -> Tensor:
@@ -111,24 +120,26 @@ def train(run: Run, name: str, seed: int, cache: Cache, detector: RCNN) -> None:
         read = (run.train[k].read() for k in dict.fromkeys(frames[rows] if rcnn else ()))
         return rows, [network_input(RGBD(frame.rgb, frame.depth), settings.shape.side_px) for frame in read]
 
-    def losses(steps: range) -> Iterator[Tensor]:
-        for rows, pictures in (machine.ahead if rcnn else map)(images, batches(groups, BATCH, steps, seed)):
+    def losses(left: range) -> Iterator[Tensor]:
+        loaded = (machine.ahead if rcnn else map)(images, batches(groups, BATCH, left, seed))
+        for step, (rows, pictures) in zip(left, loaded, strict=True):
             if rcnn:
                 boxes = [take("boxes", rows[frames[rows] == k]) for k in dict.fromkeys(frames[rows])]
                 with machine.mixed_precision():
                     features = rcnn.features(rcnn.pyramid(pictures), boxes)
             else:
-                features = take("features" if variant.flatten or variant.amodal_head else "pooled", rows)
+                features = take("pooled" if variant.pooled else "features", rows)
             if isinstance(head, VisibilityHead):
                 loss = visibility_loss(
                     variant.loss, head.logits(features), take("visibility", rows), take("frame", rows)
                 )
             else:
+                # So deep a head, with no norms, is thrown off by a full rate from its first step.
+                optimiser.param_groups[0]["lr"] = rate * rate_share(step, steps)
                 with machine.mixed_precision():
                     loss = head.loss(features, take("masks", rows), take("visibility", rows))
             yield loss
 
-    steps = math.ceil(epochs * math.ceil(len(cache) / BATCH))
     fit(learner, optimiser, losses, steps, _path(run, name, seed), clip=bool(rcnn or variant.amodal_head))
 
 
@@ -140,10 +151,10 @@ def load(run: Run, name: str, seed: int) -> Learner:
 
 def trained_heads(run: Run, caches: Mapping[str, Cache], detector: RCNN) -> dict[str, list[Learner]]:
     """Every variant with every seed. Processes take whole jobs, so the batch is the same however many there are."""
-    seeds = range(run.settings.seeds)
+    seeds = {name: variant.seeds(run.settings) for name, variant in VARIANTS.items()}
     for second in False, True:
-        jobs = [(name, seed) for name in VARIANTS for seed in seeds if VARIANTS[name].tune_backbone == second]
+        jobs = [(name, seed) for name in VARIANTS for seed in seeds[name] if VARIANTS[name].tune_backbone == second]
         for name, seed in run.machine.share(jobs):
             if not _path(run, name, seed).exists():
                 train(run, name, seed, caches[VARIANTS[name].features], detector)
-    return {name: [load(run, name, seed) for seed in seeds] for name in VARIANTS}
+    return {name: [load(run, name, seed) for seed in seeds[name]] for name in VARIANTS}

@@ -19,6 +19,7 @@ from .heads import Learner
 
 COMPACT = "compact"
 DETECTED_BOX = "area over detected box"
+OWN_MASKS = "detector's own masks"  # visible over amodal area: an amodal pipeline that was trained end to end
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -17,7 +18,7 @@ from pickorder_lab.rules import pick_order
 
 from .fitting import restore, store
 from .heads import AMODAL_HEADS, PAPER
-from .methods import COMPACT, Trained, answer, detect, outline, rank_compact, rules_on, visibilities
+from .methods import COMPACT, OWN_MASKS, Trained, answer, detect, outline, rank_compact, rules_on, visibilities
 from .run import Run
 
 STAGES = "backbone", "head", "post-processing"
@@ -40,13 +41,15 @@ def _times_s(trained: Trained, frame: LabelledFrame) -> dict[str, list[float]]:
     with clock.timing("masks"):
         found, masks = outline(found, rgbd.shape)
     rules = rules_on(found)
-    names = [*rules, *AMODAL_HEADS, PAPER]
-    for name in names if len(masks) else ():
+    steps: dict[str, Callable[[], Any]] = {name: partial(rule, frame.depth, masks) for name, rule in rules.items()}
+    steps |= {name: partial(answer, trained.heads[name][0], found) for name in (*AMODAL_HEADS, PAPER)}
+    steps[OWN_MASKS] = lambda: found.logits
+    for name in steps if len(masks) else ():
         with clock.timing(name):
-            out: Any = rules[name](frame.depth, masks) if name in rules else answer(trained.heads[name][0], found)
+            out = steps[name]()
         with clock.timing(f"after {name}"):
             pick_order(out if name in rules else visibilities(out, found.boxes, rgbd.shape), masks)
-    times_s = {name: [clock["backbone"], clock[name], clock["masks"] + clock[f"after {name}"]] for name in names}
+    times_s = {name: [clock["backbone"], clock[name], clock["masks"] + clock[f"after {name}"]] for name in steps}
 
     compact = trained.compact
     with clock.timing("whole"):

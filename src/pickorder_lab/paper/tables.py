@@ -12,16 +12,16 @@ import numpy as np
 from pickorder.files import write_atomically
 from pickorder_lab.figures import draw_figures
 from pickorder_lab.rules import RULES
-from pickorder_lab.scoring import Scores, report
+from pickorder_lab.scoring import Scores, as_text, report
 
-from .claims import CLAIMS, judge
+from .claims import CLAIMS, DIGITS, judge
 from .heads import ABLATIONS, AMODAL_HEADS, PAPER, VARIANTS
-from .methods import COMPACT, DETECTED_BOX, Trained
+from .methods import COMPACT, DETECTED_BOX, OWN_MASKS, Trained
 from .run import Run
 from .runtime import STAGES
 
 TABLES_VERSION = 1
-METHODS = *RULES, DETECTED_BOX, *AMODAL_HEADS, PAPER, COMPACT
+METHODS = *RULES, DETECTED_BOX, OWN_MASKS, *AMODAL_HEADS, PAPER, COMPACT
 FIGURES = {"mae": "MAE", "rho": "Spearman", "acc_top": "Acc@top", "matched": "Objects found"}
 
 
@@ -60,10 +60,6 @@ def tabulate(run: Run, trained: Trained, scores: Scores, runtime: dict[str, Any]
     }
 
 
-def _cell(figure: Sequence[float] | None) -> str:
-    return "{:.3f} [{:.3f}, {:.3f}]".format(*figure) if figure else "-"
-
-
 def _table(title: str, heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return f"## {title}\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in (heading, ["---"] * len(heading), *rows))
 
@@ -72,7 +68,7 @@ def _claim_row(claim: dict[str, Any]) -> list[str]:
     needs = [f"{side} {at:g}" for side, at in zip(("above", "below"), claim["bounds"], strict=True) if at is not None]
     what = f"{FIGURES[claim['figure']]} difference" if claim["figure"] in FIGURES else "time ratio"
     verdict = claim["verdict"] + (f": {claim['why']}" if claim["why"] else "")
-    return [claim["text"], f"{what} {' and '.join(needs)}", _cell(claim["measured"]), verdict]
+    return [claim["text"], f"{what} {' and '.join(needs)}", as_text(claim["measured"], DIGITS), verdict]
 
 
 def as_markdown(tables: dict[str, Any]) -> str:
@@ -80,17 +76,18 @@ def as_markdown(tables: dict[str, Any]) -> str:
         "# The paper's protocol\n\n"
         "Trained on {train_frames} frames at {shape[side_px]} px with {shape[channels]} channels, from {start} "
         "weights. Detector: {steps} steps of {batch_size} frames. Epochs: {epochs:g} for visibility heads, "
-        "{amodal_epochs:g} for amodal heads, {tune_epochs:g} for fine-tuning. Seeds: {seeds}. Tested on {test_frames} "
-        "frames of {test_arrangements} arrangements, with {test_instances} objects. Timed on {timed_frames} frames "
-        "({hardware}). Brackets are 95% intervals over arrangements.\n"
+        "{amodal_epochs:g} for amodal heads, {tune_epochs:g} for fine-tuning. Seeds: {seeds}, and {costly_seeds} "
+        "for amodal, flattened and fine-tuned heads. Tested on {test_frames} frames of {test_arrangements} "
+        "arrangements, with {test_instances} objects. Timed on {timed_frames} frames ({hardware}). Brackets are 95% "
+        "intervals over arrangements.\n"
     ).format(**tables["settings"] | tables["scale"])
-    first = ([_label(name), *(_cell(row[key]) for key in FIGURES)] for name, row in tables["table1"].items())
+    first = ([_label(name), *(as_text(row[key]) for key in FIGURES)] for name, row in tables["table1"].items())
     second = (
-        [_label(name), *(f"{ms:.1f}" for ms in row["ms"].values()), _cell(row["acc_top"])]
+        [_label(name), *(f"{ms:.1f}" for ms in row["ms"].values()), as_text(row["acc_top"])]
         for name, row in tables["table2"].items()
     )
     third = (
-        [_label(name), f"{row['parameters']:,}", *(_cell(row[key]) for key in FIGURES)]
+        [_label(name), f"{row['parameters']:,}", *(as_text(row[key]) for key in FIGURES)]
         for name, row in tables["table3"].items()
     )
     parts = [
@@ -107,6 +104,6 @@ def write_results(run: Run, tables: dict[str, Any], scores: Scores) -> None:
     write_atomically(run.folder / "tables.md", as_markdown(tables))
     timed = {
         _label(name): [replace(one, time_s=tables["table2"][name]["ms"]["total"] / 1000) for one in scores[name]]
-        for name in (PAPER, *AMODAL_HEADS, COMPACT, "visible area", DETECTED_BOX)
+        for name in (PAPER, *AMODAL_HEADS, OWN_MASKS, COMPACT, "visible area", DETECTED_BOX)
     }
     draw_figures(timed, run.folder / "figures")

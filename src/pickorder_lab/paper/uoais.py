@@ -46,14 +46,20 @@ class UOAISHeads(nn.Module):
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d) and layer.kernel_size == (3, 3):  # so deep a stack needs its gain kept
                 nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """(N, 2, 28, 28) logits of the visible and amodal masks, and (N, 2) of being clear or occluded."""
-        box = self.box(features)
+    def masks(self, features: Tensor) -> tuple[Tensor, list[Tensor], Tensor]:
+        """(N, 2, 28, 28) logits of the visible and amodal masks, and the two inputs of the occlusion head."""
+        box = self.box(features := features.contiguous(memory_format=torch.channels_last))
         visible = self.visible([features], box)
         amodal = self.amodal([features, visible], box)
-        occluded = self.to_occluded(self.occlusion([features, visible, amodal], box).flatten(1))
-        return torch.cat([self.to_visible(visible), self.to_amodal(amodal)], 1).float(), occluded.float()
+        logits = torch.cat([self.to_visible(visible), self.to_amodal(amodal)], 1).float()
+        return logits, [features, visible, amodal], box
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """The masks' logits, and (N, 2) of being clear or occluded."""
+        logits, chain, box = self.masks(features)
+        return logits, self.to_occluded(self.occlusion(chain, box).flatten(1)).float()
 
     def loss(self, features: Tensor, masks: Tensor, visibility: Tensor) -> Tensor:
         logits, occluded_logits = self(features)
