@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 import numpy as np
 
 from pickorder.errors import InputError
@@ -32,19 +34,30 @@ def fit_intrinsics(x: np.ndarray, y: np.ndarray, z: np.ndarray, valid: np.ndarra
         return None
 
     fits = []
-    for terms in 0, 4, 5:
-        focal, centre, distortion = _fit(rays, pixels, terms)
+    # Points in a small part of the image say nothing about its corners, where a free fit may then fold over.
+    for terms, pinned in (0, None), (4, None), (5, None), (5, (width, height)):
+        focal, centre, distortion = _fit(rays, pixels, terms, pinned)
         if (focal > 0).all():
             lens = Intrinsics(focal[0], focal[1], centre[0], centre[1], distortion, width, height)
-            fits.append((np.percentile(np.abs(lens.project(rays) - pixels) / focal, 99), lens))
+            with suppress(InputError):
+                lens.rays(*np.meshgrid(np.linspace(-1, width, 17), np.linspace(-1, height, 17)))
+                fits.append((np.percentile(np.abs(lens.project(rays) - pixels) / focal, 99), lens))
     least_miss = min((miss for miss, _ in fits), default=np.inf)
     if least_miss > _MOST_MISS:
         raise InputError(f"The cloud's points do not lie on the rays of one camera. {_FRAME_ADVICE}")
-    return next(lens for miss, lens in fits if miss <= 1.25 * least_miss + 1e-5)
+    lens = next(lens for miss, lens in fits if miss <= 1.25 * least_miss + 1e-5)
+    if not (-0.5 <= lens.cx <= width - 0.5 and -0.5 <= lens.cy <= height - 0.5):  # no `RGBD` takes such a lens
+        raise InputError("The cloud is cropped to one side of the optical axis. Pass it whole, and rank with region=")
+    return lens
 
 
-def _fit(rays: np.ndarray, pixels: np.ndarray, terms: int) -> tuple[np.ndarray, np.ndarray, tuple[float, ...]]:
-    """Focal lengths, centre and the first `terms` of (k1, k2, p1, p2, k3). Given either part, the other is linear."""
+def _fit(
+    rays: np.ndarray, pixels: np.ndarray, terms: int, pinned: tuple[int, int] | None
+) -> tuple[np.ndarray, np.ndarray, tuple[float, ...]]:
+    """Focal lengths, centre and the first `terms` of (k1, k2, p1, p2, k3). Given either part, the other is linear.
+
+    `pinned` is the size of an image whose farthest corner is to stay nearly unbent.
+    """
     xy, x, y = rays[:, :2], rays[:, 0], rays[:, 1]
     r2 = x * x + y * y
     bends = np.stack(
@@ -58,7 +71,11 @@ def _fit(rays: np.ndarray, pixels: np.ndarray, terms: int) -> tuple[np.ndarray, 
     focal, centre = np.transpose(by_axis)
     if not terms or (focal <= 0).any():
         return focal, centre, ()
-    return focal, centre, tuple(_solve(bends.reshape(-1, terms), ((pixels - centre) / focal - xy).ravel()))
+    matrix, target = bends.reshape(-1, terms), ((pixels - centre) / focal - xy).ravel()
+    if pinned:
+        far2 = np.square(np.maximum(centre, pinned - centre) / focal).sum()
+        matrix, target = np.vstack([matrix, (far2, far2**2, 0, 0, far2**3)]), np.append(target, 0)
+    return focal, centre, tuple(_solve(matrix, target))
 
 
 def _solve(matrix: np.ndarray, target: np.ndarray) -> np.ndarray:

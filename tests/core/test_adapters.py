@@ -36,6 +36,25 @@ def test_a_clouds_points_come_back_through_the_fitted_lens(distortion, hole):
     np.testing.assert_allclose(rgbd.intrinsics.K, LENS.K, atol=0.1)
 
 
+@pytest.mark.parametrize(
+    ("focal_px", "distortion"), [(80, (0.52, -2.7, 0, 0, 1.56, 0.4, -2.5, 1.48)), (150, (-0.28, 0.08, 0.001, -0.002))]
+)
+@pytest.mark.parametrize("reach_px", [10, 20, 35])
+@pytest.mark.parametrize("decimals", [3, 6])
+def test_a_cloud_with_points_only_in_the_bin_gives_them_back(focal_px, distortion, reach_px, decimals):
+    rows, cols = np.indices(MM.shape)
+    in_bin = (np.abs(rows - 60) <= reach_px) & (np.abs(cols - 85) <= 1.4 * reach_px)
+    points_m = RGBD(RGB, MM * in_bin, Intrinsics(focal_px, focal_px, 81, 58, distortion), 0.001).points_m
+    np.testing.assert_allclose(from_cloud(points_m.round(decimals), RGB).points_m, points_m, atol=1e-3)
+
+
+def test_a_cropped_cloud_can_be_saved_or_is_refused(tmp_path):
+    pickorder.write_frame(tmp_path / "frame", from_cloud(POINTS_M[:, 70:], RGB[:, 70:]))
+    np.testing.assert_allclose(pickorder.read_frame(tmp_path / "frame").points_m, POINTS_M[:, 70:], atol=1e-5)
+    with pytest.raises(InputError, match="cropped"):
+        from_cloud(POINTS_M[:, 90:], RGB[:, 90:])
+
+
 def test_a_cloud_in_whole_millimetres_needs_its_unit():
     points_mm = np.rint(POINTS_M * 1000).astype(np.int16)
     rgbd = from_cloud(points_mm, RGB, depth_unit_m=0.001)
