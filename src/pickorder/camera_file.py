@@ -19,6 +19,7 @@ from pickorder.lens import Intrinsics, check_lens_model
 FRAME_VERSION = 1
 
 _NUMBER_KEYS = "depth_unit_m", "time_s"
+_DISTORTION_TERMS = "k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6"
 _KNOWN_FORMS = "JSON with fx, fy, cx and cy, RealSense's or Open3D's JSON, ROS's or OpenCV's YAML, or a 3x3 matrix"
 _MOST_BYTES = 1 << 20  # all that is read: an echoed topic may run on for long after its first message
 
@@ -116,12 +117,11 @@ def _intrinsics(values: dict[str, Any], rectified: bool) -> Intrinsics | None:
         )
     for key in "color_intrinsics", "intrinsics", "intrinsic":
         if isinstance(values.get(key), dict):
-            return _intrinsics(
-                {**values, key: None, **values[key]}, rectified
-            )  # size and distortion may stand beside it
+            # The size and the distortion may stand beside it.
+            return _intrinsics({**values, key: None, **values[key]}, rectified)
     if numbers(values, *PROJECTION_KEYS).size == 12 or "binning_x" in values:
         return camera_info_intrinsics(values, rectified)
-    distortion = numbers(values, *DISTORTION_KEYS)
+    distortion = _distortion(values)
     if rectified and distortion.any():
         raise InputError("it has lens distortion, and no projection matrix to describe the rectified images")
     check_lens_model(field(values, "distortion_model", *["model"] * ("coeffs" in values)), distortion)
@@ -134,6 +134,17 @@ def _intrinsics(values: dict[str, Any], rectified: bool) -> Intrinsics | None:
         raise InputError(f"the intrinsics lack {', '.join(missing)}")
     fx, fy, cx, cy = (values.get(name, 0) for name in names)
     return None if missing else Intrinsics(fx, fy, cx, cy, *rest)
+
+
+def _distortion(values: dict[str, Any]) -> np.ndarray:
+    """A list under any of its many spellings, such as dist_coeff or distCoeffs, or else k1, k2 and so on by name."""
+    spellings = (key for key in values if re.fullmatch(r"dist(ortion)?[ _-]?(co|param|vec|mat).*", key, re.IGNORECASE))
+    if (listed := numbers(values, *DISTORTION_KEYS, *spellings)).size:
+        return listed
+    terms = np.array([as_number(field(values, key, key.upper(), default=0), key) for key in _DISTORTION_TERMS])
+    if terms[5] and not terms[6:].any():  # k1 to k4 alone
+        check_lens_model("fisheye", terms)
+    return terms if terms[5:].any() else terms[:5]
 
 
 def _from_matrix(entries: Any, *rest: Any) -> Intrinsics:

@@ -13,7 +13,7 @@ from pickorder.lens import Intrinsics, check_lens_model
 
 MATRIX_KEYS = "K", "k", "camera_matrix"
 # Coefficients under a name that went unread would silently bend every point.
-DISTORTION_KEYS = "distortion", "coeffs", "distortion_coefficients", "dist_coeffs", "dist", "D", "d"
+DISTORTION_KEYS = "distortion", "coeffs", "distortion_coefficients", "dist", "D", "d"
 PROJECTION_KEYS = "P", "p", "projection_matrix"
 
 

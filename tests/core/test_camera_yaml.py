@@ -133,3 +133,21 @@ def test_titles_above_a_matrix_and_a_version_with_a_point(tmp_path):
 def test_a_bad_calibration_is_named_with_its_cause(tmp_path, name, content, message):
     with pytest.raises(InputError, match=f"{name}.*{message}"):
         read(tmp_path, name, content)
+
+
+@pytest.mark.parametrize(
+    "stated",
+    [
+        *({key: [D]} for key in ("dist_coeff", "dist_coeffs", "distCoeffs", "distortion_coeffs", "Distortion_Params")),
+        dict(zip(("k1", "k2", "p1", "p2", "k3"), D, strict=True)),
+        dict(zip(("K1", "K2", "P1", "P2"), D[:4], strict=True)),
+    ],
+)
+def test_distortion_is_read_however_a_calibration_script_names_it(tmp_path, stated):
+    content = json.dumps({"camera_matrix": K, "width": 640, "height": 480, "distance_m": 1, **stated})
+    assert read(tmp_path, "camera.json", content)["intrinsics"] == RAW
+
+
+def test_k1_to_k4_alone_are_a_fisheyes(tmp_path):
+    with pytest.raises(InputError, match="fisheye"):
+        read(tmp_path, "camera.json", json.dumps({"K": K, "k1": 0.1, "k2": 0.02, "k3": 0.01, "k4": -0.003}))
