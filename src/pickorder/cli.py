@@ -222,6 +222,8 @@ def _read_region(text: str) -> Region:
 
 def _check_outputs(outputs: list[Path | None], *inputs: Path | None) -> None:
     """Refuse to write over an input, or to write two results to one file."""
+    if not any(outputs):
+        return  # resolving the files of thousands of frames takes seconds
     given = [path for path in inputs if path]
     taken = {file.resolve() for path in given for file in (path, *(path / name for name in files.FRAME_FILES))}
     for path in filter(None, outputs):
