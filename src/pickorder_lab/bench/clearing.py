@@ -11,40 +11,17 @@ import numpy as np
 
 import pickorder
 from pickorder_lab.cell import rig
-from pickorder_lab.cell.trials import (
-    gripper_option,
-    library,
-    report,
-    run_trials,
-    share,
-    take_covered_option,
-    tally,
-    thin_option,
-    trial_options,
-)
+from pickorder_lab.cell.trials import library, loop_options, report, run_trials, share, tally
 
 
 @click.command("clearing")
-@gripper_option
 @click.option("--bins", default=20, show_default=True, type=click.IntRange(1))
-@take_covered_option
-@thin_option
-@trial_options
-def command(
-    grippers: tuple[str, ...],
-    bins: int,
-    take_covered: bool,
-    thin: bool,
-    seed: int,
-    model: str,
-    objects: Path | None,
-    workers: int,
-    as_json: bool,
-) -> None:
+@loop_options
+def command(grippers: tuple[str, ...], bins: int, workers: int, as_json: bool, **settings: Any) -> None:
     """Empty bins of 10 to 14 objects. An attempt succeeds if the physics has an object go down the chute."""
     rows, trials = [], []
     for gripper in grippers:
-        results = run_trials(partial(trial, gripper, take_covered, thin, seed, model, objects), bins, workers)
+        results = run_trials(partial(trial, gripper, **settings), bins, workers)
         outcomes = [outcome for one in results for outcome in one["outcomes"]]
         failures = [outcome for outcome in outcomes if outcome != "delivered"]
         left, total = [name for one in results for name in one["left"]], sum(one["objects"] for one in results)
@@ -60,7 +37,7 @@ def command(
 
 
 def trial(
-    gripper: str, take_covered: bool, thin: bool, seed: int, model: str, objects: Path | None, index: int
+    gripper: str, index: int, *, take_covered: bool, thin: bool, seed: int, model: str, objects: Path | None
 ) -> dict[str, Any]:
     rng, cell = np.random.default_rng([seed, index, 2]), rig.standard_cell(gripper)
     simulation = rig.in_process(rng, cell, rig.random_setup(rng, cell, library(objects), thin))

@@ -17,43 +17,20 @@ from pickorder.errors import InputError
 from pickorder_lab.cell import rig
 from pickorder_lab.cell.camera import labelled, overhead_lens
 from pickorder_lab.cell.piles import Pile
-from pickorder_lab.cell.trials import (
-    gripper_option,
-    library,
-    report,
-    run_trials,
-    share,
-    take_covered_option,
-    tally,
-    thin_option,
-    trial_options,
-)
+from pickorder_lab.cell.trials import library, loop_options, report, run_trials, share, tally
 from pickorder_lab.frames import COVER_SHARE, LabelledFrame
 
 TARGET_VISIBILITY = 0.3, 0.9  # enough to be pointed at, and plainly covered
 
 
 @click.command("retrieval")
-@gripper_option
 @click.option("--piles", default=30, show_default=True, type=click.IntRange(1))
-@take_covered_option
-@thin_option
-@trial_options
-def command(
-    grippers: tuple[str, ...],
-    piles: int,
-    take_covered: bool,
-    thin: bool,
-    seed: int,
-    model: str,
-    objects: Path | None,
-    workers: int,
-    as_json: bool,
-) -> None:
+@loop_options
+def command(grippers: tuple[str, ...], piles: int, workers: int, as_json: bool, **settings: Any) -> None:
     """Retrieve a covered object, named by a pixel, and count the others that were taken out on the way."""
     rows, trials = [], []
     for gripper in grippers:
-        results = run_trials(partial(trial, gripper, take_covered, thin, seed, model, objects), piles, workers)
+        results = run_trials(partial(trial, gripper, **settings), piles, workers)
         retrieved = [one for one in results if one["retrieved"]]
         rows += [
             (gripper, "retrieved", share(len(retrieved), piles)),
@@ -68,7 +45,7 @@ def command(
 
 
 def trial(
-    gripper: str, take_covered: bool, thin: bool, seed: int, model: str, objects: Path | None, index: int
+    gripper: str, index: int, *, take_covered: bool, thin: bool, seed: int, model: str, objects: Path | None
 ) -> dict[str, Any]:
     rng, cell = np.random.default_rng([seed, index, 3]), rig.standard_cell(gripper)
     for _ in range(50):

@@ -20,13 +20,6 @@ from pickorder_lab.sim.workers import map_on
 T = TypeVar("T")
 
 _GRIPPERS = "suction", "fingers"
-gripper_option = click.option(
-    "--gripper", "grippers", multiple=True, default=_GRIPPERS, type=click.Choice(_GRIPPERS), help="By default, both."
-)
-take_covered_option = click.option(
-    "--take-covered", is_flag=True, help="As a last resort, pull objects out from under others."
-)
-thin_option = click.option("--thin", is_flag=True, help="Drop the size range's least thickness.")
 
 
 def trial_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -37,6 +30,18 @@ def trial_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--objects", type=folder, help="A folder of meshes to use in place of the procedural shapes."),
         click.option("--model", default="compact", show_default=True, help="A model's name or folder."),
         click.option("--seed", default=0, show_default=True, type=click.IntRange(0), help="Each gives other piles."),
+    ):
+        command = option(command)
+    return command
+
+
+def loop_options(command: Callable[..., None]) -> Callable[..., None]:
+    """`trial_options`, and those of the benchmarks that run the whole loop."""
+    command, either = trial_options(command), click.Choice(_GRIPPERS)
+    for option in (
+        click.option("--thin", is_flag=True, help="Drop the size range's least thickness."),
+        click.option("--take-covered", is_flag=True, help="As a last resort, pull objects out from under others."),
+        click.option("--gripper", "grippers", multiple=True, default=_GRIPPERS, type=either, help="By default, both."),
     ):
         command = option(command)
     return command
