@@ -91,15 +91,16 @@ def test_a_resumed_run_and_a_parallel_one_write_the_same_frames(tmp_path):
     assert refused.exit_code == 1 and "with other empty" in refused.output
 
 
-def test_the_users_meshes_are_used_and_millimetres_are_refused(tmp_path):
+def test_the_users_meshes_are_used_and_millimetres_need_their_unit(tmp_path):
     (tmp_path / "parts").mkdir()
     trimesh.creation.annulus(0.02, 0.04, 0.02).export(tmp_path / "parts" / "washer.STL", "stl")
     assert load_body(tmp_path / "parts" / "washer.STL").size_m == pytest.approx([0.08, 0.08, 0.02], abs=1e-4)
     simulate(tmp_path / "a", "--scenes", 3, "--objects", tmp_path / "parts")
     assert any("washer" in json.loads(path.read_text())["objects"] for path in tmp_path.glob("a/*/scene.json"))
     trimesh.creation.box((40, 40, 80)).export(tmp_path / "big.stl")
+    assert load_body(tmp_path / "big.stl", 0.001).size_m == pytest.approx([0.04, 0.04, 0.08])
     refused = simulate(tmp_path / "b", "--objects", tmp_path)
-    assert refused.exit_code == 1 and "big.stl is 80 across" in refused.output and not (tmp_path / "b").exists()
+    assert refused.exit_code == 1 and "big.stl would be 80 m across" in refused.output and not (tmp_path / "b").exists()
 
 
 @pytest.mark.parametrize("thickness_m", [0.0005, 0.001, 0.002, 0.005])

@@ -17,6 +17,7 @@ from pickorder.files import reading, write_atomically
 from pickorder_lab.frames import FORMAT_VERSION
 
 from .library import load_library
+from .meshes import Body
 from .render import Renderer, random_lens
 from .scenes import random_scene
 from .sensor import sense
@@ -33,12 +34,15 @@ class Recipe:
     height: int = 240
     objects: Path | None = None
     empty: bool = False
+    mesh_unit_m: float = 1.0
+
+    @property
+    def library(self) -> tuple[Body, ...]:
+        return load_library(self.objects, self.mesh_unit_m) if self.objects else ()
 
 
 def simulate(folder: Path, scenes: int, recipe: Recipe, workers: int = 1) -> None:
-    if recipe.objects:
-        load_library(recipe.objects)  # a bad mesh is reported once, and before anything is written
-    _claim(folder, recipe)
+    _claim(folder, recipe)  # which also reports a bad mesh, once and before anything is written
     todo = [k for k in range(scenes) if not _frame_folder(folder, recipe, k, recipe.views - 1).exists()]
     write = partial(write_scene, folder, recipe)
     try:
@@ -50,13 +54,13 @@ def simulate(folder: Path, scenes: int, recipe: Recipe, workers: int = 1) -> Non
 
 def _claim(folder: Path, recipe: Recipe) -> None:
     """Several seeds may share a folder, but one seed's frames never come from two recipes."""
-    names = [body.name for body in load_library(recipe.objects)] if recipe.objects else []
+    names = [body.name for body in recipe.library]
     wanted = {"version": FORMAT_VERSION, **asdict(recipe), "objects": names}
     path = folder / f"seed{recipe.seed}.json"
     if not path.exists():
         write_atomically(path, json.dumps(wanted))
     with reading(path):
-        stored = dict(json.loads(path.read_bytes()))
+        stored = asdict(Recipe()) | dict(json.loads(path.read_bytes()))
     if changed := [key for key in wanted if stored.get(key) != wanted[key]]:
         raise InputError(
             f"{folder} holds seed {recipe.seed} with other {', '.join(changed)}: use another seed or folder"
@@ -69,7 +73,7 @@ def _frame_folder(folder: Path, recipe: Recipe, index: int, view: int) -> Path:
 
 def write_scene(folder: Path, recipe: Recipe, index: int) -> None:
     rng = np.random.default_rng([recipe.seed, index])
-    scene = random_scene(rng, load_library(recipe.objects) if recipe.objects else (), recipe.empty)
+    scene = random_scene(rng, recipe.library, recipe.empty)
     renderer = Renderer(scene.fixtures, scene.objects, scene.T_world_objects)
     for k in range(recipe.views):
         for _ in range(5):  # a camera may land behind a wall or inside the robot

@@ -21,17 +21,17 @@ SKIN_M = 0.002  # keeps the hull of a flat piece from having no volume
 
 
 @cache
-def load_library(folder: Path) -> tuple[Body, ...]:
+def load_library(folder: Path, unit_m: float = 1.0) -> tuple[Body, ...]:
     # Hidden files include the ._NAME that macOS leaves beside each file in an archive.
     paths = sorted(p for p in folder.rglob("[!.]*") if p.suffix.lower() in SUFFIXES and p.is_file())
     if not paths:
         raise InputError(f"no meshes ({', '.join(sorted(SUFFIXES))}) in {folder}")
-    return tuple(load_body(path) for path in paths)
+    return tuple(load_body(path, unit_m) for path in paths)
 
 
-def load_body(path: Path) -> Body:
+def load_body(path: Path, unit_m: float = 1.0) -> Body:
     try:
-        scan = trimesh.load_mesh(path)
+        scan = trimesh.load_mesh(path).apply_scale(unit_m)
         vertices_m, faces, area_m2 = np.asarray(scan.vertices), np.asarray(scan.faces), scan.area
     except Exception as error:  # trimesh raises whatever its parsers do
         raise InputError(f"cannot read the mesh {path}: {error}") from error
@@ -39,7 +39,10 @@ def load_body(path: Path) -> Body:
         raise InputError(f"{path} has no surface: it is a point cloud, or damaged. Export it as triangles")
     size_m = np.ptp(vertices_m[faces].reshape(-1, 3), axis=0).max()
     if not SIZE_RANGE_M[0] <= size_m <= SIZE_RANGE_M[1]:
-        raise InputError(f"{path} is {size_m:.4g} across; export it in metres (5 mm to 1 m is accepted)")
+        raise InputError(
+            f"{path} would be {size_m:.4g} m across, and 5 mm to 1 m is accepted. Export it in metres, or "
+            "simulate with --mesh-unit-m, such as 0.001 for millimetres"
+        )
     material = getattr(scan.visual, "material", None)
     image = getattr(material, "baseColorTexture", None) or getattr(material, "image", None)
     uv = getattr(scan.visual, "uv", None)
