@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from statistics import fmean
 
-from pickorder.instance import Instance, removal_order
+from pickorder.instance import Instance, pile_on, removal_order
 
 # How much visibility each kind of doubt is worth, when it is certain.
 NOT_WHOLE, NOT_CLEAR, BEARS_WEIGHT, NO_DEPTH, CUT = 0.2, 0.2, 0.06, 0.1, 0.15
+OUTSIDE = 1e4  # what is covered from outside the region goes last, with all that lies under it
 
 
 def _penalties(instance: Instance) -> dict[str, float]:
@@ -24,10 +26,29 @@ def by_default(instances: Sequence[Instance]) -> list[Instance]:
     """Nothing before what covers it. Otherwise visibility leads, and doubts break its near-ties."""
     penalties = {instance: _penalties(instance) for instance in instances}
     scores = {one: one.visibility - sum(penalties[one].values()) for one in instances}
-    order = removal_order(sorted(instances, key=lambda one: (one.covered_from_outside, -scores[one])))
+    scores = {one: score - OUTSIDE * one.covered_from_outside for one, score in scores.items()}
+    preferred = sorted(instances, key=lambda one: -scores[one])
+    first = removal_order(preferred)[:1]
+    order = first + _pile_by_pile({one: scores[one] for one in preferred if one not in first})
     numbers = {instance: number for number, instance in enumerate(order, 1)}
     for instance, doubts in penalties.items():
         instance.reason = f"{instance.visibility:.0%} visible, {_standing(instance, doubts, numbers)}"
+    return order
+
+
+def _pile_by_pile(scores: dict[Instance, float]) -> list[Instance]:
+    """An object goes with all that lies on it, by their mean score, so that one poor cover does not bury it."""
+    piles = {one: pile_on(one, scores) for one in scores}
+    means, order = {one: fmean([scores[other] for other in piles[one]]) for one in scores}, []
+    while piles:
+        best = set(piles[max(means, key=means.__getitem__)])
+        order += removal_order([one for one in piles if one in best])
+        for one in [one for one, pile in piles.items() if not best.isdisjoint(pile)]:
+            piles[one] -= best
+            if piles[one]:
+                means[one] = fmean([scores[other] for other in piles[one]])
+            else:
+                del piles[one], means[one]
     return order
 
 

@@ -29,6 +29,12 @@ def test_support_breaks_a_near_tie_but_visibility_leads():
     assert by_default([hidden, pinned, free]) == [free, pinned, hidden]
 
 
+def test_a_poor_cover_moves_up_with_what_it_frees_but_never_to_the_front():
+    first, poor, nearly_free, middling = instance(0.8), instance(0.68), instance(0.97), instance(0.75)
+    nearly_free.covered_by = [poor]
+    assert by_default([middling, nearly_free, poor, first]) == [first, poor, nearly_free, middling]
+
+
 def test_in_a_cycle_the_most_visible_goes_first():
     a, b = instance(0.7), instance(0.8, confidence=0.1)
     a.covered_by, b.covered_by = [b], [a]
