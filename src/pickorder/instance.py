@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, MutableMapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -29,7 +30,8 @@ class Instance:
         p_liftable: The probability that it lifts without disturbing another.
         covered_by: The instances that lie over it.
         covered_from_outside: Whether an object that the region leaves out lies over it.
-        cover_probability: For each neighbour that may lie over it, the probability that it does.
+        cover_probability: For each neighbour that may lie over it, the probability that it does. It does not keep
+            them alive: they stay for as long as the ranking does.
         source_id: Its row or label in the caller's `masks`, or None if the model found it.
         reason: In a few words, why it stands where it does in the order.
         rank: Its index in the ranking. Pictures and label images show `rank + 1`.
@@ -46,7 +48,8 @@ class Instance:
     p_liftable: float = 1.0
     covered_by: list[Instance] = field(default_factory=list)
     covered_from_outside: bool = False
-    cover_probability: dict[Instance, float] = field(default_factory=dict)
+    # Neighbours name each other, and such a cycle would hold every frame in memory until a full garbage collection.
+    cover_probability: MutableMapping[Instance, float] = field(default_factory=WeakKeyDictionary)
     source_id: int | None = None
     reason: str = ""
     rank: int = 0
@@ -114,6 +117,9 @@ class Instance:
             "cover_probability": [{"rank": rank, "p": round(float(p), 4)} for rank, p in covers],
             "reason": self.reason,
         }
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"cover_probability": dict(self.cover_probability)}
 
     def __repr__(self) -> str:
         return (
