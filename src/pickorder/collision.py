@@ -36,8 +36,14 @@ def check_grasps(
     A grasp must fit the jaws, rest on measured depth, hold `instance` rather than something else, and leave the tool
     clear of the scene's points and of `obstacles`, both where it stands and all along its approach.
     """
+    _check_instance(instance)
     grasps, gripper, obstacles = as_grasps(grasps), as_gripper(gripper), as_obstacles(obstacles)
     return [fault for batch in _batches(grasps) for fault in _faults(instance, batch, gripper, obstacles)]
+
+
+def _check_instance(instance: Instance) -> None:
+    if not isinstance(instance, Instance):
+        raise InputError(f"Give an Instance, such as ranking[0] or ranking.at(mask); got {type(instance).__name__}")
 
 
 def _batches(grasps: list[Grasp]) -> list[list[Grasp]]:
@@ -72,6 +78,7 @@ def grasps_on(instance: Instance, grasps: Iterable[Grasp], gripper: Gripper | st
 
     A grasp holds the instance if most of what lies between its fingers, or under its cup, belongs to it.
     """
+    _check_instance(instance)
     grasps = as_grasps(grasps)
     gripper, kept = usual_gripper(grasps) if gripper is None else as_gripper(gripper), []
     for batch in _batches(grasps):

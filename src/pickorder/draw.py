@@ -50,7 +50,7 @@ def draw_ranking(ranking: Ranking, covers: bool = False) -> Image.Image:
     if not ranking:
         at, font = (8 * unit * zoom,) * 2, _font(round(16 * unit * zoom))
         pen.text(at, f"Nothing to pick: {ranking.reason}", _WHITE, font, stroke_width=2 * zoom, stroke_fill=_INK)
-    marks = layer.reduce(zoom)
+    marks = layer.reduce(zoom) if zoom > 1 else layer
     picture.paste(marks, mask=marks)
     return picture
 

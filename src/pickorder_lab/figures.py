@@ -58,7 +58,7 @@ def draw_figures(scores: Scores, folder: Path) -> None:
         for method, time_ms in result["latency_ms"].items():
             if acc_top := result["methods"][method].get("acc_top"):
                 _error_bars(axes, {time_ms: acc_top}, styles[method])
-        axes.set_xlim(0, 1.1 * max([1, *result["latency_ms"].values()]))
+        axes.set_xscale("log")
 
 
 def draw_reliability(curves: dict[str, np.ndarray], path: Path) -> None:

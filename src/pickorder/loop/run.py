@@ -8,7 +8,6 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from pickorder.collision import as_obstacles
@@ -166,7 +165,7 @@ class Run(Iterable[Attempt]):
         if frame.time_s is not None and frame.time_s < asked_s:
             age_s = asked_s - frame.time_s
             raise CameraError(f"stale frame: by time.time(), it was taken {age_s:.3f} s before the arm was clear")
-        if self._outdated and np.array_equal(frame.depth, self._outdated.depth, equal_nan=True):
+        if self._outdated and frame.depth.tobytes() == self._outdated.depth.tobytes():
             raise CameraError("stale frame: its depth is exactly what it was before the last object was taken")
         if problem := self._bin.misplaced(frame):
             raise CameraError(problem)
