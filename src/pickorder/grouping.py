@@ -5,6 +5,8 @@ from __future__ import annotations
 import numpy as np
 import scipy
 
+from pickorder.masks import bounds, window
+
 EDGE = 0.1  # low, because the head can undo a needless cut but not a missed one
 SMALLEST_SEED_PX = 3
 SMALLEST_OBJECT_PX = 12
@@ -13,7 +15,14 @@ _FLOOD_LEVELS = (0.2, 0.35, 0.5, 0.7, 2, 2, 2)
 
 def fragments(on_object: np.ndarray, edge: np.ndarray) -> np.ndarray:
     """A label image of pieces, each most likely within one object. The arguments are probabilities."""
-    inside, edge = np.pad(on_object > 0.5, 1), np.pad(edge, 1)
+    pieces, inside = np.zeros(on_object.shape, np.int32), on_object > 0.5
+    if box := bounds(inside):
+        at = window(box)
+        pieces[at] = _flooded(np.pad(inside[at], 1), np.pad(edge[at], 1))[1:-1, 1:-1]
+    return pieces
+
+
+def _flooded(inside: np.ndarray, edge: np.ndarray) -> np.ndarray:
     labels, count = scipy.ndimage.label(inside & (edge < EDGE))
     flat, height = labels.ravel(), edge.ravel()
     pixels = np.flatnonzero(inside)
@@ -34,7 +43,7 @@ def fragments(on_object: np.ndarray, edge: np.ndarray) -> np.ndarray:
         rest = np.zeros(labels.shape, bool)
         rest.ravel()[left] = True
         flat[left] = scipy.ndimage.label(rest)[0].ravel()[left] + large.sum()
-    return labels[1:-1, 1:-1]
+    return labels
 
 
 def join(area_px: np.ndarray, ends: np.ndarray, p_same: np.ndarray, p_object: np.ndarray) -> np.ndarray:

@@ -1,31 +1,18 @@
-"""What the head is told about a label image: pooled features for each region and for each boundary between two."""
+"""What the head is told about a label image: features for each region, and for each pair that may be related."""
 
 from __future__ import annotations
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
-FEATURES, EMBEDDING = 48, 8
+from pickorder.tally import COLOURS, EMBEDDING, FEATURES, Tally
+
 EMBEDDING_UNIT_PX = 32
-NODE_SIZE, PAIR_SIZE = FEATURES + 18, FEATURES + 23
-REACH_PX = 4  # the widest gap across which two regions are still neighbours
-_PAD = REACH_PX + 2
-
-
-class Evidence(NamedTuple):
-    """The segmenter's output for one frame.
-
-    Attributes:
-        maps: (5, H, W): the probabilities of being on an object, of two objects meeting and of passing under
-            something; whether depth was measured; and distance in pixel widths.
-        cells: (H/4 x W/4, FEATURES + EMBEDDING), row by row.
-    """
-
-    maps: np.ndarray
-    cells: np.ndarray
+NODE_SIZE, PAIR_SIZE = FEATURES + 24, FEATURES + 34
+PIECES, OBJECTS, GIVEN = range(3)  # who drew the regions: the segmenter, the head by joining those, or the caller
+_ALIKE = 2.0  # between embeddings
+_LEAST_COVERED_PX = 5
 
 
 class Graph(NamedTuple):
@@ -38,121 +25,102 @@ class Graph(NamedTuple):
     share: np.ndarray  # (E,) of the first end's outline
 
 
-@lru_cache(maxsize=4)
-def _indices(height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each pixel of the padded grid, its nearest pixel in the grid and that pixel's cell."""
-    rows, cols = (np.arange(-_PAD, side + _PAD).clip(0, side - 1) for side in (height, width))
-    return (rows[:, None] * width + cols).ravel(), (rows[:, None] // 4 * (width // 4) + cols // 4).ravel()
-
-
-def _pool(groups: np.ndarray, count: int, rows: np.ndarray, table: np.ndarray) -> np.ndarray:
-    """The mean of table[rows] in each group."""
-    sizes = np.bincount(groups, minlength=count)
-    members = rows[np.argsort(groups.astype(np.uint16) if count < 2**16 else groups, kind="stable")]
-    weights = (1 / np.maximum(sizes, 1)).astype(np.float32).repeat(sizes)
-    means = scipy.sparse.csr_matrix((weights, members, np.append(0, sizes.cumsum())), (count, len(table)))
-    return np.asarray(means @ table)
-
-
-def _crossings(padded: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each step out of a region: its last pixel, the step, and the pixel where the next region or the gap begins."""
-    flat, lasts, steps = padded.ravel(), [], []
-    for step in (1, padded.shape[1]):
-        changes = np.flatnonzero(flat[step:] != flat[:-step])
-        lasts += [changes, changes + step]
-        steps += [np.full(len(changes), step), np.full(len(changes), -step)]
-    last, outward = np.concatenate(lasts), np.concatenate(steps)
-    inside = flat[last] > 0
-    last, outward = last[inside], outward[inside]
-    beyond = last + outward
-    for distance in range(2, REACH_PX + 1):
-        probe = last + distance * outward
-        beyond = np.where((flat[beyond] == 0) & (flat[probe] > 0) & (flat[probe] != flat[last]), probe, beyond)
-    return last, outward, beyond
-
-
-def describe(evidence: Evidence, labels: np.ndarray, count: int, given: bool) -> tuple[Graph, np.ndarray]:
-    """The graph of regions 1..count, and their areas. `given` says that the caller drew them, not the model."""
-    size, maps = count + 1, evidence.maps.reshape(len(evidence.maps), -1)
-    on_object, edge, under, measured, distance_px = maps
-    pixel, cell = _indices(*labels.shape)
-    padded = np.pad(labels, _PAD)
-    flat, area_px = padded.ravel(), np.bincount(labels.ravel(), minlength=size)
-    area_px[0] = 0
-    last, outward, beyond = _crossings(padded)
-    own, other = flat[last].astype(np.int64), flat[beyond].astype(np.int64)
-    outline_px = np.bincount(own, minlength=size)
-
-    # A sparse sample serves for large regions; small ones are seen through their outlines.
-    rows, cols = np.nonzero(padded[::3, ::3])
-    samples = np.append(3 * (rows * padded.shape[1] + cols), last[area_px[own] < 100])
-    owner = flat[samples]
-    features, centre = np.split(_pool(owner, size, cell[samples], evidence.cells), [FEATURES], axis=1)
-    y, x = np.divmod(samples, padded.shape[1])
-    stray = np.linalg.norm(evidence.cells[cell[samples], FEATURES:] - centre[owner], axis=1)
-    values = np.column_stack([x, y, x * x, y * y, x * y, stray, stray > 1, maps[:, pixel[samples]].T])
-    means = _pool(owner, size, np.arange(len(owner)), values).T
-    position_px, mean_px = means[:2].T, means[-1]
-    xx, yy, xy = means[2] - means[0] ** 2 + 0.1, means[3] - means[1] ** 2 + 0.1, means[4] - means[0] * means[1]
-    extent_px = np.sqrt(np.maximum(xx * yy - xy * xy, 0.01))
+def describe(tally: Tally, kind: int) -> Graph:
+    size, area_px = len(tally.area_px), np.maximum(tally.area_px, 1)
+    means = (tally.regions / area_px[:, None]).T
+    centre, colour = means[FEATURES:][:EMBEDDING], means[FEATURES + EMBEDDING :][:COLOURS]
+    centre_squared, colour_squared, *of_maps, x, y, z, xx, yy, xy, xz, yz, zz = means[FEATURES + EMBEDDING + COLOURS :]
+    stray = np.sqrt(np.abs(centre_squared - np.square(centre).sum(0)))
+    motley = np.sqrt(np.abs(colour_squared - np.square(colour).sum(0)))
+    xx, yy, xy, xz, yz, zz = xx - x * x + 0.1, yy - y * y + 0.1, xy - x * y, xz - x * z, yz - y * z, zz - z * z
+    spread = np.maximum(xx * yy - xy * xy, 0.01)
+    slope_x, slope_y = (xz * yy - yz * xy) / spread, (yz * xx - xz * xy) / spread  # of the plane that fits best
     # The embedding starts from the pixel's position and moves to the object's centre, which may be hidden.
-    off_centre_px = np.linalg.norm(centre[:, :2] * EMBEDDING_UNIT_PX - (position_px - _PAD + 2), axis=1)
+    off_centre_px = np.hypot(centre[0] * EMBEDDING_UNIT_PX - x - 2, centre[1] * EMBEDDING_UNIT_PX - y - 2)
 
-    keys = own * size + other
-    wanted = keys if given else np.append(keys, _alike(centre) @ (size, 1))
-    wanted = np.unique(np.append(wanted, 0))  # the background's pair with itself keeps the arrays from being empty
-    wanted = np.union1d(wanted, wanted % size * size + wanted // size)
-    (a, b), pair = np.divmod(wanted, size), wanted.searchsorted(keys)
-    reverse, length_px = wanted.searchsorted(b * size + a), np.bincount(pair, minlength=len(wanted))
-    share = length_px / np.maximum(outline_px[a], 1)
+    first, second = tally.ends if kind == GIVEN else np.hstack([tally.ends, _alike(centre), _either_side(tally)])
+    # The background's pair with itself keeps the arrays from being empty.
+    keys = np.unique(np.concatenate([[0], first * size + second, second * size + first]))
+    a, b = ends = np.array(np.divmod(keys, size))
+    sums = np.zeros((len(keys), tally.boundaries.shape[1]), np.float32)
+    sums[keys.searchsorted(tally.ends[0] * size + tally.ends[1])] = tally.boundaries
+    length_px = sums[:, -1]
+    along = (sums / np.maximum(sums[:, -1:], 1)).T
+    covered, nearer, at_border = along[FEATURES], along[FEATURES + 10], along[FEATURES + 11]
+    out_x, out_y, moment, under_x, under_y, under_moment = sums[:, -7:-1].T
 
-    here, inner, deep = (pixel[last - k * outward] for k in (0, 1, 3))
-    there, outer = pixel[beyond], pixel[beyond + outward]
-    step_px = distance_px[inner] - distance_px[outer]  # positive where the neighbour is nearer
-    rise_px = step_px + 1.5 * (distance_px[inner] - distance_px[deep]).clip(-4, 4)
-    at_border = here == pixel[last + outward]
-    across = [under[here], under[inner], under[there], edge[here], edge[there], on_object[there], measured[outer]]
-    across += [np.tanh(step_px / 2), np.tanh(step_px / 12), np.tanh(rise_px / 3), step_px > 1.5, at_border]
-    across += [np.sign(outward) * (np.abs(outward) == 1), np.sign(outward) * (np.abs(outward) > 1)]
-    along = _pool(pair, len(wanted), np.arange(len(pair)), np.array(across, np.float32).T).T
-    is_region = (a > 0) & (b > 0)
-    relation = [
-        *along[:-2],
-        np.hypot(*along[-2:]),  # 1 for a straight boundary, 0 for one that encloses
-        np.log1p(length_px),
-        np.log1p(length_px * along[0]),
-        share,
-        share * along[0],
-        is_region,
-        length_px > 0,
-        is_region * np.log(np.linalg.norm(centre[a] - centre[b], axis=1) + 0.05),
-        is_region * np.log1p(np.linalg.norm(position_px[a] - position_px[b], axis=1)),
-        is_region * np.tanh((mean_px[a] - mean_px[b]) / 20),
-        is_region * np.log((area_px[a] + 1) / (area_px[b] + 1)),
+    def by_region(amounts: np.ndarray) -> np.ndarray:
+        return np.bincount(a, amounts, size)
+
+    outline_px, is_region = np.maximum(by_region(length_px), 1), (a > 0) & (b > 0)
+    share = length_px / outline_px[a]
+    # By the divergence theorem, the share of the region that lies between its centroid and this boundary.
+    sector = (moment - x[a] * out_x - y[a] * out_y) / (2 * area_px[a])
+    under_sector = (under_moment - x[a] * under_x - y[a] * under_y) / (2 * area_px[a])
+    hidden_x, hidden_y = by_region(under_x) / np.sqrt(area_px), by_region(under_y) / np.sqrt(area_px)
+
+    # Two parts of one object face each other across what hides it, and agree in width, colour and plane.
+    dx, dy, dz = x[b] - x[a], y[b] - y[a], z[b] - z[a]
+    apart_px = np.hypot(dx, dy) + 0.1
+    breadth = (xx[ends] * dy * dy + yy[ends] * dx * dx - 2 * xy[ends] * dx * dy).clip(0) / apart_px**2 + 0.1
+    of_two = [
+        np.log(np.linalg.norm(centre[:, a] - centre[:, b], axis=0) + 0.05),
+        np.log(np.linalg.norm(colour[:, a] - colour[:, b], axis=0) + 0.02),
+        np.abs(motley[a] - motley[b]),
+        np.log1p(apart_px),
+        np.log(apart_px / np.sqrt(area_px[a]) + 0.1),
+        np.tanh(dz / 20),
+        np.arcsinh(dz - slope_x[a] * dx - slope_y[a] * dy),
+        np.log(np.hypot(slope_x[a] - slope_x[b], slope_y[a] - slope_y[b]) + 0.02),
+        np.log(area_px[a] / area_px[b]),
+        np.log(breadth[0] / breadth[1]),
+        np.log(breadth[0] / (xx + yy)[a]),
+        np.tanh((hidden_x[a] * dx + hidden_y[a] * dy) / apart_px),
+        _under_the_same(keys, share * covered * is_region, size),
     ]
+    of_boundary = [np.log1p(length_px), np.log1p(length_px * covered), share, share * covered, length_px > 0]
+    of_boundary += [np.hypot(out_x, out_y) / (length_px + 1), np.tanh(sector), np.tanh(under_sector), is_region]
     region = [
-        *means[5:-1],
-        *(np.bincount(a, share * amount, size) for amount in (along[0], along[10], along[11], is_region)),
-        np.log1p(area_px),
-        np.log1p(outline_px),
-        np.log1p(outline_px / np.sqrt(area_px + 1)),
-        np.log((xx + yy) / extent_px),
-        np.log1p(area_px / extent_px),
-        np.log1p(off_centre_px),
-        np.tanh(off_centre_px / np.sqrt(area_px + 1)),
-        np.full(size, given),
+        *of_maps,
+        *(by_region(share * amount) for amount in (covered, nearer, at_border, is_region)),
+        *np.log1p([area_px, outline_px, outline_px / np.sqrt(area_px), area_px / np.sqrt(spread), off_centre_px]),
+        *np.log1p([stray, motley, np.hypot(slope_x, slope_y), np.hypot(hidden_x, hidden_y)]),
+        np.log((xx + yy) / np.sqrt(spread)),
+        np.log(np.abs(zz - slope_x * xz - slope_y * yz) + 0.1),
+        np.tanh(off_centre_px / np.sqrt(area_px)),
+        np.tanh(by_region(under_sector)),
+        *(np.full(size, kind == other) for other in (PIECES, OBJECTS, GIVEN)),
     ]
-    nodes = np.hstack([features, np.array(region, np.float32).T])
-    pairs = np.hstack([_pool(pair, len(wanted), cell[last], evidence.cells)[:, :FEATURES], np.array(relation).T])
-    return Graph(nodes, pairs.astype(np.float32), np.stack([a, b]), reverse, share.astype(np.float32)), area_px
+    nodes = np.vstack([means[:FEATURES], region], dtype=np.float32).T
+    pairs = np.vstack([along[:-7], of_boundary, is_region * np.array(of_two)], dtype=np.float32).T
+    return Graph(nodes, pairs, ends, keys.searchsorted(b * size + a), share.astype(np.float32))
 
 
 def _alike(centre: np.ndarray) -> np.ndarray:
-    """(n, 2) regions whose embeddings are close: perhaps parts of one object on either side of an occluder."""
-    squares = np.square(centre).sum(1)
-    apart = squares[:, None] + squares - 2 * np.einsum("ik,jk->ij", centre, centre)
+    """(2, n) regions whose embeddings are close: perhaps parts of one object on either side of an occluder."""
+    squares = np.square(centre).sum(0)
+    apart = squares[:, None] + squares - 2 * np.einsum("ki,kj->ij", centre, centre)  # BLAS would wake its threads
     apart[0] = apart[:, 0] = np.inf
     np.fill_diagonal(apart, np.inf)
     nearest = apart.argsort(1)[:, :3]
-    rows, ranks = np.nonzero(np.take_along_axis(apart, nearest, 1) < 1.6**2)
-    return np.column_stack([rows, nearest[rows, ranks]])
+    rows, ranks = np.nonzero(np.take_along_axis(apart, nearest, 1) < _ALIKE**2)
+    return np.array([rows, nearest[rows, ranks]])
+
+
+def _either_side(tally: Tally) -> np.ndarray:
+    """(2, n): for each region that covers others, the pairs among the three that pass under it the most."""
+    covered_px = tally.boundaries[:, FEATURES]
+    under = np.flatnonzero((tally.ends[1] > 0) & (covered_px > _LEAST_COVERED_PX))
+    part, cover = tally.ends[:, under[np.lexsort((-covered_px[under], tally.ends[1, under]))]]
+    among = np.arange(len(cover)) - cover.searchsorted(cover) < 3
+    part, cover = part[among], cover[among]
+    return np.hstack([np.array([part[:-k], part[k:]])[:, cover[:-k] == cover[k:]] for k in (1, 2)])
+
+
+def _under_the_same(keys: np.ndarray, covered_share: np.ndarray, size: int) -> np.ndarray:
+    """For each pair, how much of both outlines passes under the region that covers most of the first."""
+    (a, b), order = np.divmod(keys, size), np.lexsort((covered_share, keys // size))
+    main = order[a.searchsorted(a, "right") - 1]
+    wanted = b * size + b[main]
+    other = keys.searchsorted(wanted).clip(0, len(keys) - 1)
+    return np.asarray(np.sqrt(np.minimum(covered_share[main], covered_share[other]) * (keys[other] == wanted)))

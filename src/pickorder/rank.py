@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 from typing import Any
 
+from pickorder.detector import Assessment, Detector
 from pickorder.errors import InputError, NoDepthError
 from pickorder.frame import RGBD
 from pickorder.instance import Instance
-from pickorder.masks import BoxXYXY, bounds, read_masks
-from pickorder.model import Assessment, Detector, Model, load_model
+from pickorder.masks import bounds, read_masks
+from pickorder.model import load_model
 from pickorder.order import ORDERS
 from pickorder.plugins import load_segmenter
 from pickorder.ranking import Ranking
 from pickorder.region import Region, region_mask, seen_share
-from pickorder.view import View
 
 LEAST_DEPTH_SHARE = 0.02  # of the region, to rank at all
 LEAST_DEPTH_SHARE_IF_EMPTY = 0.25  # and to call it empty
@@ -26,7 +25,7 @@ def rank_instances(
     rgbd: RGBD,
     masks: Any = None,
     region: Region | None = None,
-    model: str | os.PathLike[str] | Model | Detector = "compact",
+    model: str | os.PathLike[str] | Detector = "compact",
     order: str = "default",
 ) -> Ranking:
     """Find the objects in a frame and put them in pick order.
@@ -46,8 +45,8 @@ def rank_instances(
         raise InputError(f"rgbd must be a pickorder.RGBD(rgb, depth); got {type(rgbd).__name__}")
     if not isinstance(order, str) or order not in ORDERS:
         raise InputError(f"order must be {' or '.join(map(repr, ORDERS))}; got {order!r:.60}")
-    model = model if isinstance(model, Model | Detector) else load_model(model)
-    inside = region_mask(rgbd, region)
+    model = model if isinstance(model, Detector) else load_model(model)
+    inside = None if region is None else region_mask(rgbd, region)
     depth_share = seen_share(rgbd, region, inside)
     if depth_share is None:
         _require_depth(float(rgbd.valid.mean()), LEAST_DEPTH_SHARE)
@@ -55,27 +54,17 @@ def rank_instances(
     _require_depth(depth_share, LEAST_DEPTH_SHARE)
 
     if masks is None:
-        if isinstance(model, Detector):
-            instances, found = model.find(rgbd)
-        else:
-            view = View(rgbd, None if region is None else bounds(inside))
-            evidence = model.look(view.inputs())
-            found = model.find_objects(evidence, model.find_pieces(evidence))
-            instances = {label: Instance(rgbd, box, crop) for label, box, crop in view.outlines(found.labels)}
+        instances, found = model.find(rgbd, None if inside is None else bounds(inside))
     else:
         given = load_segmenter(masks)(rgbd) if isinstance(masks, str) or callable(masks) else masks
         if not (patches := read_masks(given, rgbd.shape)):
             return Ranking(rgbd, blind_share=1 - depth_share, reason="the masks hold no object")
-        if isinstance(model, Detector):
-            found = model.assess(rgbd, patches)
-        else:
-            view = View(rgbd, _union([patch.box_xyxy for patch in patches]))
-            found = model.assess(model.look(view.inputs()), view.paint(patches), len(patches), given=True)
+        found = model.assess(rgbd, patches)
         instances = {k: Instance(rgbd, p.box_xyxy, p.crop, source_id=p.source_id) for k, p in enumerate(patches, 1)}
 
     reason = "every object lies outside the region" if instances else None
     labels_found = set(instances)
-    if region is not None:
+    if inside is not None:
         instances = {k: one for k, one in instances.items() if inside[one.window][one.crop].mean() >= 0.5}
     if not instances and masks is None:
         _require_depth(depth_share, LEAST_DEPTH_SHARE_IF_EMPTY)
@@ -91,11 +80,6 @@ def _require_depth(share: float, least: float) -> None:
             f"Cannot see: only {share:.1%} of the view into the region has depth. Check that nothing is in the way "
             "and that the bin is within the camera's range"
         )
-
-
-def _union(boxes: Sequence[BoxXYXY]) -> BoxXYXY:
-    x0, y0, x1, y1 = zip(*boxes, strict=True)
-    return min(x0), min(y0), max(x1), max(y1)
 
 
 def _fill_in(instances: dict[int, Instance], found: Assessment, outside: set[int]) -> None:

@@ -77,12 +77,14 @@ def region_mask(rgbd: RGBD, region: Region | None) -> np.ndarray:
     return mask
 
 
-def seen_share(rgbd: RGBD, region: Region | None, inside: np.ndarray) -> float | None:
+def seen_share(rgbd: RGBD, region: Region | None, inside: np.ndarray | None) -> float | None:
     """The share of the region, whose mask is `inside`, that has depth; None if it is out of view.
 
     A ray that goes right through a `Box` has seen it, and one that stops short of it has not.
     """
     seen = rgbd.valid
+    if inside is None:
+        return int(np.count_nonzero(seen)) / seen.size
     if isinstance(region, Box):
         enter_m, leave_m = _depth_span(region, rgbd.require_intrinsics(), rgbd.shape)
         inside, seen = leave_m > 0, seen & (rgbd.depth_m >= enter_m)

@@ -1,5 +1,8 @@
 """rank_instances with the shipped model."""
 
+import gc
+import pickle
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import imgviz
@@ -111,6 +114,29 @@ def test_results_are_in_input_pixels(size):
     for label in (1, 2, 3, 4):
         assert max(iou(one.mask, labels == label) for one in ranking) > 0.85
     assert np.sum([one.mask for one in ranking], axis=0).max() == 1
+
+
+def test_zooming_in_on_a_pile_leaves_out_no_small_object_far_from_it():
+    rgb, depth, labels, _ = draw([*STACK[:2], (585, 420, 615, 450, 25, (40, 90, 200))])
+    assert sorted(owners(rank_instances(RGBD(rgb, depth)), labels)) == [1, 2, 3]
+
+
+def test_a_dropped_ranking_frees_its_frame_at_once():
+    gc.disable()
+    try:
+        ranking = rank_instances(RGBD(RGB, DEPTH))
+        for one, other in (ranking[0], ranking[1]), (ranking[1], ranking[0]):
+            one.cover_probability[other] = 0.1
+        frame = weakref.ref(ranking.rgbd)
+        del ranking, one, other
+        assert frame() is None
+    finally:
+        gc.enable()
+
+
+def test_a_ranking_can_be_sent_to_another_process():
+    ranking = rank_instances(FRAME)
+    assert pickle.loads(pickle.dumps(ranking)).to_dict() == ranking.to_dict()
 
 
 def box_over_the_lone_block():

@@ -159,6 +159,29 @@ def test_the_core_changes_no_global_state_prints_nothing_and_opens_no_socket(tmp
     assert (result.stdout, result.stderr) == ("[] [] True\n", "")
 
 
+# The hook stops the import, and so any report, unless reports are off.
+_WITHOUT_TELEMETRY = """
+import os, sys
+os.environ.update(HOME=os.getcwd(), XDG_CACHE_HOME=os.getcwd())
+del os.environ["ORT_DISABLE_TELEMETRY"]
+
+def guard(event, arguments):
+    if event == "import" and arguments[0] == "onnxruntime":
+        assert os.environ.get("ORT_DISABLE_TELEMETRY") == "1"
+
+sys.addaudithook(guard)
+import pickorder
+
+pickorder.load_model(threads=1)
+print("ORT_DISABLE_TELEMETRY" in os.environ, os.listdir())
+"""
+
+
+@linux_only
+def test_onnx_runtime_starts_without_its_usage_reports(tmp_path):
+    assert python(_WITHOUT_TELEMETRY, tmp_path).stdout == "False []\n"
+
+
 def test_limits_are_enforced_before_memory_is_spent(tmp_path):
     huge, wide = (8000, 8000), (2000, 2000)
     np.lib.format.open_memmap(tmp_path / "huge.npy", "w+", np.uint16, huge)  # a sparse file

@@ -13,12 +13,12 @@ import torch
 from torch import Tensor, nn
 
 from pickorder.definitions import MATCH_IOU
+from pickorder.detector import Assessment, Detector, Verdict
 from pickorder.errors import ModelError
-from pickorder.files import write_atomically
 from pickorder.frame import RGBD
 from pickorder.instance import Instance
-from pickorder.masks import Patch, window
-from pickorder.model import MASKRCNN_MANIFEST, Assessment, Detector, Verdict
+from pickorder.masks import BoxXYXY, Patch, window
+from pickorder.model_folder import read_part, write_model
 from pickorder.pooling import Graph
 
 from .pasting import Pasted, covers, instances_of, paint, paste
@@ -43,12 +43,13 @@ class MaskRCNN(nn.Module, Detector):
     @classmethod
     def load(cls, folder: Path) -> MaskRCNN:
         path = folder / "weights.safetensors"
+        content = read_part(folder, path.name)
         try:
             with safetensors.safe_open(path, "pt") as file:
                 shape = Shape(**json.loads(file.metadata()["shape"]))
             with torch.random.fork_rng([]):  # making layers draws random numbers, which belong to the caller
                 network = cls(RCNN(shape), VisibilityHead(shape.channels))
-            network.load_state_dict(safetensors.torch.load_file(path))
+            network.load_state_dict(safetensors.torch.load(content))
         except (OSError, RuntimeError, LookupError, TypeError, ValueError, safetensors.SafetensorError) as error:
             raise ModelError(f"{path} is missing or damaged: {error!s:.300}") from error
         return network.eval()
@@ -56,14 +57,13 @@ class MaskRCNN(nn.Module, Detector):
     def save(self, folder: Path) -> None:
         state = {name: tensor.cpu().contiguous() for name, tensor in self.state_dict().items()}
         metadata = {"shape": json.dumps(asdict(self.rcnn.shape))}
-        write_atomically(folder / "weights.safetensors", safetensors.torch.save(state, metadata))
-        write_atomically(folder / "model.json", json.dumps(MASKRCNN_MANIFEST) + "\n")
+        write_model(folder, "maskrcnn", {"weights.safetensors": safetensors.torch.save(state, metadata)})
 
     def as_model(self, device: str = "cpu") -> Detector:
         return self.to(device).eval()
 
     @torch.inference_mode()
-    def find(self, rgbd: RGBD) -> tuple[dict[int, Instance], Assessment]:
+    def find(self, rgbd: RGBD, focus_xyxy: BoxXYXY | None = None) -> tuple[dict[int, Instance], Assessment]:
         pyramid = self.rcnn.pyramid([network_input(rgbd, self.rcnn.shape.side_px)])
         boxes, scores = self.rcnn.detect(pyramid)
         visibility, pasted = self._read(pyramid, boxes, rgbd.shape)

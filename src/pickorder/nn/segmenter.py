@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pickorder.pooling import EMBEDDING, EMBEDDING_UNIT_PX, FEATURES
+from pickorder.pooling import EMBEDDING_UNIT_PX
+from pickorder.tally import EMBEDDING, FEATURES
 
 
 class Outputs(NamedTuple):
@@ -29,6 +30,14 @@ class Outputs(NamedTuple):
 
 def _up(x: Tensor, factor: int) -> Tensor:
     return F.interpolate(x, scale_factor=factor, mode="bilinear")
+
+
+def _doubled(x: Tensor) -> Tensor:
+    if not torch.jit.is_tracing():
+        return F.interpolate(x, scale_factor=2)
+    # ONNX Runtime resizes 8-bit images byte by byte, but gathers whole pixels.
+    rows, cols = (torch.arange(2 * side) // 2 for side in x.shape[2:])
+    return x.permute(0, 2, 3, 1).index_select(2, cols).index_select(1, rows).permute(0, 3, 1, 2)
 
 
 def depth_features(depth: Tensor, focal_px: Tensor) -> tuple[Tensor, Tensor]:
@@ -88,7 +97,7 @@ class _Merge(nn.Module):
         self.coarse, self.skip, self.mix = _conv(coarse, outputs, 1), _conv(skip, outputs, 1), _conv(outputs, outputs)
 
     def forward(self, coarse: Tensor, skip: Tensor) -> Tensor:
-        x = F.relu(F.interpolate(self.coarse(coarse), scale_factor=2) + self.skip(skip))
+        x = F.relu(_doubled(self.coarse(coarse)) + self.skip(skip))
         return F.relu(self.mix(x) + x)
 
 

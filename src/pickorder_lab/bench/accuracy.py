@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 import pickorder
-from pickorder.model import find_model
+from pickorder.model_folder import find_model
 from pickorder_lab import evaluate
 from pickorder_lab.datasets import evaluation_samples
 from pickorder_lab.figures import draw_figures

@@ -10,7 +10,7 @@ import click
 import numpy as np
 
 import pickorder
-from pickorder.loop_bin import Bin
+from pickorder.loop.bin import Bin
 from pickorder.order import by_visibility
 from pickorder_lab.cell.camera import as_frame, labelled, overhead_lens
 from pickorder_lab.cell.lift import Hoist

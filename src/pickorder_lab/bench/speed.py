@@ -9,7 +9,8 @@ from tempfile import TemporaryDirectory
 import click
 
 import pickorder
-from pickorder.model import default_threads, find_model
+from pickorder.model import default_threads
+from pickorder.model_folder import find_model
 
 from .markdown import markdown
 from .memory import FRAMES, measure_memory

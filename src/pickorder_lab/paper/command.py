@@ -12,7 +12,7 @@ import click
 import torch
 
 from pickorder import InputError, load_model
-from pickorder.model import Model
+from pickorder.detector import Model
 from pickorder.nn import VisibilityHead
 from pickorder.nn.maskrcnn import MaskRCNN
 from pickorder.nn.rcnn import Shape

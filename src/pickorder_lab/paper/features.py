@@ -12,10 +12,10 @@ from torchvision.ops import box_iou
 from tqdm import tqdm
 
 from pickorder import RGBD, InputError
-from pickorder.model import Model
+from pickorder.detector import Model
 from pickorder.nn.rcnn import AMODAL, RCNN, VISIBLE, cut_out, network_input
 from pickorder.nn.visibility import ROI_SIDE
-from pickorder.pooling import FEATURES
+from pickorder.tally import FEATURES
 from pickorder.view import View
 from pickorder_lab.frames import MATCH_IOU, LabelledFrame, Sample
 

@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from pickorder import RGBD, NoDepthError, Ranking, rank_instances
-from pickorder.model import Model
+from pickorder.detector import Model
 from pickorder.nn.pasting import paint, paste
 from pickorder.nn.rcnn import AMODAL, RCNN, VISIBLE, network_input
 from pickorder_lab.rules import RULES

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pickorder.errors import InputError
 from pickorder.files import reading, write_atomically
-from pickorder.model import find_model
+from pickorder.model_folder import find_model
 from pickorder.nn.rcnn import Shape
 from pickorder_lab.frames import Sample
 

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from pickorder import RGBD
-from pickorder.model import Model
+from pickorder.detector import Model
 from pickorder_lab.frames import LabelledFrame
 from pickorder_lab.rules import pick_order
 

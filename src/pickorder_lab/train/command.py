@@ -9,12 +9,18 @@ import click
 import torch
 from torch import distributed
 
+from pickorder import RGBD
+from pickorder.model import onnx_runner
 from pickorder.nn.compact import Compact
+from pickorder.nn.export import export_segmenter
+from pickorder.view import View
 from pickorder_lab.datasets import training_samples
 from pickorder_lab.frames import STAGES, split
 
 from .head import train_head
 from .segmenter import from_imagenet, train_segmenter
+
+RANGE_FRAMES = 48  # that set the 8-bit segmenter's ranges
 
 
 @click.command()
@@ -59,6 +65,12 @@ def command(
         if not leads:  # the head takes minutes on one core
             return
     held_out = stages["calibration"][: head_frames // 4 + 1]
-    train_head(network, stages["head"][:head_frames], held_out, head_epochs)
-    network.save(out)
+    network.round_for_storage()
+    examples = (sample.read() for sample in stages["head"][:: len(stages["head"]) // RANGE_FRAMES + 1])
+    graph = export_segmenter(network.segmenter, (View(RGBD(frame.rgb, frame.depth)).inputs() for frame in examples))
+    # The head learns from the 8-bit segmenter, as users will run it.
+    segmenter = onnx_runner(graph, torch.get_num_threads())
+    head_stage = [*stages["head"], *reversed(stages["segmenter"])][:head_frames]
+    train_head(network.head, segmenter, head_stage, held_out, head_epochs)
+    network.save(out, graph)
     click.echo(f"Saved {out}. Use it with rank_instances(rgbd, model={str(out)!r}).")

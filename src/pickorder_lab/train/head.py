@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,17 +17,17 @@ from torch.nn import functional as F
 from tqdm import tqdm
 
 from pickorder import RGBD
-from pickorder.model import Assessment, Model, onnx_runner
-from pickorder.nn.compact import Compact, export_segmenter, torch_runner
+from pickorder.detector import Assessment, Model, Runner
+from pickorder.nn.compact import torch_runner
 from pickorder.nn.head import Head
-from pickorder.pooling import Graph
+from pickorder.pooling import GIVEN, OBJECTS, PIECES, Graph
+from pickorder.tally import tally
 from pickorder.view import View
 from pickorder_lab.frames import COVER_SHARE, MATCH_IOU, UNCOVERED, WHOLE_IOU, LabelledFrame, Sample, as_sample
 
 CLIP = 0.01
 COVERAGE = 0.9
 LEAST_TO_CALIBRATE = 50
-PIECES, OBJECTS, GIVEN = range(3)
 
 
 class Example(NamedTuple):
@@ -55,13 +56,13 @@ def _example(found: Assessment, kind: int, frame: LabelledFrame, true_labels: np
     size = np.sqrt(found.area_px).clip(0, 20) / 20
     node_truth = [visibility, parts[:, 1:].sum(1), whole, visibility >= UNCOVERED, liftable]
     final = 0.2 if kind == PIECES else 1.0  # the other answers about pieces are never shown to anyone
-    node_weight = [final * matched, size * (kind == PIECES), final * exists, final * whole]
+    node_weight = [final * matched, size * (kind != GIVEN), final * exists, final * whole]
     node_weight.append(final * matched * has_contacts)
 
     a, b = found.graph.ends
     covered = np.pad(frame.hidden_share, (1, 0))[owner[b], owner[a]] >= COVER_SHARE
     pair_truth = [(parts[a, 1:] * parts[b, 1:]).sum(1), covered]
-    pair_weight = [np.minimum(size[a], size[b]) * (kind == PIECES), final * (exists[a] & exists[b])]
+    pair_weight = [np.minimum(size[a], size[b]) * (kind != GIVEN), final * (exists[a] & exists[b])]
     columns = (np.array(c, np.float32).T for c in (node_truth, node_weight, pair_truth, pair_weight))
     return Example(found.graph, kind, *columns)
 
@@ -89,10 +90,10 @@ def collect(model: Model, paths: Sequence[Path | Sample], joined: bool) -> list[
         middle = (width // 4, height // 4, 3 * width // 4, 3 * height // 4)
         view = View(RGBD(frame.rgb, frame.depth), middle if rng.random() < 0.15 else None)
         evidence, true_labels = model.look(view.inputs()), view.sample(frame.labels).astype(np.int32)
-        found = {PIECES: model.find_pieces(evidence)}
-        found[GIVEN] = model.assess(evidence, _as_users_give(rng, true_labels), len(frame.amodal), given=True)
-        if joined:
-            found[OBJECTS] = model.find_objects(evidence, found[PIECES])
+        rounds = list(islice(model.rounds(evidence), 2 if joined else 1))
+        given = _as_users_give(rng, true_labels)
+        found = {GIVEN: model.judge(given, tally(evidence, given, len(frame.amodal)), GIVEN)}
+        found |= dict(zip((PIECES, OBJECTS), rounds, strict=False))
         examples += [_example(assessment, kind, frame, true_labels) for kind, assessment in found.items()]
     return examples
 
@@ -169,14 +170,12 @@ def calibrate(head: Head, examples: Sequence[Example]) -> None:
 
 
 def train_head(
-    network: Compact, paths: Sequence[Path | Sample], held_out: Sequence[Path | Sample], epochs: int
+    head: Head, segmenter: Runner, paths: Sequence[Path | Sample], held_out: Sequence[Path | Sample], epochs: int
 ) -> None:
     """Two rounds, because the head must learn to join pieces before it can be shown the objects that result."""
-    network.round_for_storage()
-    segmenter = onnx_runner(export_segmenter(network.segmenter), torch.get_num_threads())
-    model, first = Model(segmenter, torch_runner(network.head)), len(paths) // 4 + 1
+    model, first = Model(segmenter, torch_runner(head)), len(paths) // 4 + 1
     examples = collect(model, paths[:first], joined=False)
-    fit(network.head, examples, epochs // 2 + 1)
+    fit(head, examples, epochs // 2 + 1)
     examples += collect(model, paths[first:], joined=True)
-    fit(network.head, examples, epochs)
-    calibrate(network.head, collect(model, held_out, joined=True))
+    fit(head, examples, epochs)
+    calibrate(head, collect(model, held_out, joined=True))

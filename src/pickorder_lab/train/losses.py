@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pickorder.nn.segmenter import Segmenter
-from pickorder.pooling import FEATURES
+from pickorder.tally import FEATURES
 
 from .samples import MAX_OBJECTS
 
