@@ -58,7 +58,9 @@ def draw_figures(scores: Scores, folder: Path) -> None:
         for method, time_ms in result["latency_ms"].items():
             if acc_top := result["methods"][method].get("acc_top"):
                 _error_bars(axes, {time_ms: acc_top}, styles[method])
-        axes.set_xscale("log")
+        axes.set_xscale("log", subs=(2, 5))
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter("{x:g}")
 
 
 def draw_reliability(curves: dict[str, np.ndarray], path: Path) -> None:
