@@ -155,7 +155,7 @@ def _crossed(rng: Generator, library: Sequence[Body], size_m: np.ndarray) -> tup
         return body.moved(T).scaled(length_m / body.size_m.max())  # longest along x
 
     objects, poses = [], []
-    for x_m in [[0], [-0.16, 0.16]][rng.integers(2)]:
+    for x_m in [[0.0], [-0.16, 0.16]][rng.integers(2)]:
         T_world_group = pose((x_m, rng.normal(0, 0.1 * size_m[1]), 0.001), (0, 0, rng.normal(0, 0.4)))
         length_m, over = rng.uniform(0.12, 0.26), draw(rng.uniform(0.1, 0.26))
         shares = [0.0] if rng.random() < 0.75 else [-0.26, 0.26]
