@@ -41,9 +41,9 @@ def batches(groups: np.ndarray, size: int, steps: range, seed: int) -> Iterator[
         yield order[number * size : (number + 1) * size]
 
 
-def rate_share(step: int, steps: int) -> float:
-    """Of the peak learning rate: it rises at first, and falls to 0 over the last third."""
-    return min((step + 1) / min(steps / 10, 500), 1, 3 * (1 - step / steps))
+def rate_share(step: int, steps: int, falls: bool = True) -> float:
+    """Of the peak learning rate. It rises at first and, if it `falls`, reaches 0 over the last third."""
+    return min((step + 1) / min(steps / 10, 500), 1, 3 * (1 - step / steps) if falls else 1)
 
 
 def fit(

@@ -111,6 +111,7 @@ def train(run: Run, name: str, seed: int, cache: Cache, detector: RCNN) -> None:
         optimiser.add_param_group({"params": list(rcnn.backbone.parameters()), "lr": BACKBONE_RATE})
         epochs = settings.tune_epochs
     steps = math.ceil(epochs * math.ceil(len(cache) / BATCH))
+    deep = bool(rcnn or variant.amodal_head)
     groups = frames if rcnn or variant.loss == "pairwise" else np.arange(len(cache))
 
     def take(column: str, rows: np.ndarray) -> Tensor:
@@ -123,6 +124,9 @@ def train(run: Run, name: str, seed: int, cache: Cache, detector: RCNN) -> None:
     def losses(left: range) -> Iterator[Tensor]:
         loaded = (machine.ahead if rcnn else map)(images, batches(groups, BATCH, left, seed))
         for step, (rows, pictures) in zip(left, loaded, strict=True):
+            # Adam's first full steps throw deep networks off. Tuning ends at the frozen head's rate, to compare alike.
+            for group, peak in zip(optimiser.param_groups, (rate, BACKBONE_RATE), strict=False) if deep else ():
+                group["lr"] = peak * rate_share(step, steps, falls=not rcnn)
             if rcnn:
                 boxes = [take("boxes", rows[frames[rows] == k]) for k in dict.fromkeys(frames[rows])]
                 with machine.mixed_precision():
@@ -134,13 +138,11 @@ def train(run: Run, name: str, seed: int, cache: Cache, detector: RCNN) -> None:
                     variant.loss, head.logits(features), take("visibility", rows), take("frame", rows)
                 )
             else:
-                # So deep a head, with no norms, is thrown off by a full rate from its first step.
-                optimiser.param_groups[0]["lr"] = rate * rate_share(step, steps)
                 with machine.mixed_precision():
                     loss = head.loss(features, take("masks", rows), take("visibility", rows))
             yield loss
 
-    fit(learner, optimiser, losses, steps, _path(run, name, seed), clip=bool(rcnn or variant.amodal_head))
+    fit(learner, optimiser, losses, steps, _path(run, name, seed), clip=deep)
 
 
 def load(run: Run, name: str, seed: int) -> Learner:
