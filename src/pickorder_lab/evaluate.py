@@ -14,13 +14,14 @@ import numpy as np
 from tqdm import tqdm
 
 import pickorder
+from pickorder.definitions import COVER_SHARE
 from pickorder.model import load_model
 from pickorder.order import ORDERS
 from pickorder.report import table
 
 from .datasets import Sample, evaluation_samples, open_dataset
 from .figures import draw_figures, draw_reliability
-from .frames import COVER_SHARE, UNCOVERED, WHOLE_IOU, LabelledFrame
+from .frames import UNCOVERED, WHOLE_IOU, LabelledFrame
 from .rules import ORDER_ONLY, RULES, pick_order
 from .scoring import Fractions, FrameScore, as_text, match, overlaps, report, score_overlaps
 

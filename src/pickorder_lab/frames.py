@@ -13,13 +13,12 @@ from typing import TypeVar
 import numpy as np
 from PIL import Image
 
-from pickorder import definitions
 from pickorder.errors import InputError
 
 FORMAT_VERSION = 1
-MATCH_IOU, COVER_SHARE = definitions.MATCH_IOU, definitions.COVER_SHARE
 WHOLE_IOU = 0.7  # for a mask to count as the whole of an object
 UNCOVERED = 0.95  # the visibility of a top-layer object
+CLIP = 0.01  # visibility targets stay this far from 0 and 1, which a sigmoid cannot reach
 STAGES = {"segmenter": range(20), "head": range(20, 24), "calibration": range(24, 25)}
 
 

@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize, stats
 
-from .frames import MATCH_IOU, UNCOVERED, LabelledFrame
+from pickorder.definitions import MATCH_IOU
+
+from .frames import UNCOVERED, LabelledFrame
 
 Fractions = dict[str, tuple[float, float]]  # each figure's numerator and denominator in one frame
 

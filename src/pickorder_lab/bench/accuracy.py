@@ -12,10 +12,9 @@ from pickorder.model_folder import find_model
 from pickorder_lab import evaluate
 from pickorder_lab.datasets import evaluation_samples
 from pickorder_lab.figures import draw_figures
+from pickorder_lab.markdown import markdown
 from pickorder_lab.rules import RULES
 from pickorder_lab.scoring import Scores, report
-
-from .markdown import markdown
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 

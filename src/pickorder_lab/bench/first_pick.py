@@ -10,13 +10,13 @@ import click
 import numpy as np
 
 import pickorder
+from pickorder.definitions import MATCH_IOU
 from pickorder.loop.bin import Bin
 from pickorder.order import by_visibility
 from pickorder_lab.cell.camera import as_frame, labelled, overhead_lens
 from pickorder_lab.cell.lift import Hoist
 from pickorder_lab.cell.piles import ANY_SHAPE, random_pile
 from pickorder_lab.cell.trials import library, report, run_trials, share, trial_options
-from pickorder_lab.frames import MATCH_IOU
 from pickorder_lab.rules import RULES, pick_order
 from pickorder_lab.sim.meshes import pose
 

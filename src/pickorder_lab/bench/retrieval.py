@@ -13,12 +13,13 @@ from numpy.random import Generator
 from scipy import ndimage
 
 import pickorder
+from pickorder.definitions import COVER_SHARE
 from pickorder.errors import InputError
 from pickorder_lab.cell import rig
 from pickorder_lab.cell.camera import labelled, overhead_lens
 from pickorder_lab.cell.piles import Pile
 from pickorder_lab.cell.trials import library, loop_options, report, run_trials, share, tally
-from pickorder_lab.frames import COVER_SHARE, LabelledFrame
+from pickorder_lab.frames import LabelledFrame
 
 TARGET_VISIBILITY = 0.3, 0.9  # enough to be pointed at, and plainly covered
 

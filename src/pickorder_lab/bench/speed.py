@@ -11,8 +11,8 @@ import click
 import pickorder
 from pickorder.model import default_threads
 from pickorder.model_folder import find_model
+from pickorder_lab.markdown import markdown
 
-from .markdown import markdown
 from .memory import FRAMES, measure_memory
 from .parts import MASK_RCNN, PARTS, USUAL, Setting
 from .scene import SMALL, Scene

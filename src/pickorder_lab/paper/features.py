@@ -12,12 +12,13 @@ from torchvision.ops import box_iou
 from tqdm import tqdm
 
 from pickorder import RGBD, InputError
+from pickorder.definitions import MATCH_IOU
 from pickorder.detector import Model
 from pickorder.nn.rcnn import AMODAL, RCNN, VISIBLE, cut_out, network_input
 from pickorder.nn.visibility import ROI_SIDE
 from pickorder.tally import FEATURES
 from pickorder.view import View
-from pickorder_lab.frames import MATCH_IOU, LabelledFrame, Sample
+from pickorder_lab.frames import LabelledFrame, Sample
 
 from .detector import boxes_of, true_masks
 from .fitting import restore, store

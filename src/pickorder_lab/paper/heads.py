@@ -15,6 +15,7 @@ from torch.nn import functional as F
 from pickorder import RGBD
 from pickorder.nn import VisibilityHead
 from pickorder.nn.rcnn import RCNN, network_input
+from pickorder_lab.frames import CLIP
 
 from .aisformer import AISFormerHead
 from .features import COMPACT_CHANNELS, Cache
@@ -23,7 +24,6 @@ from .run import Run, Settings
 from .uoais import UOAISHeads
 
 BATCH = 16  # instances
-CLIP = 0.01
 HEAD_RATE, AMODAL_HEAD_RATE, BACKBONE_RATE = 1e-3, 1e-4, 1e-5
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from pickorder.files import write_atomically
 from pickorder_lab.figures import draw_figures
+from pickorder_lab.markdown import markdown
 from pickorder_lab.rules import RULES
 from pickorder_lab.scoring import Scores, as_text, report
 
@@ -61,7 +62,7 @@ def tabulate(run: Run, trained: Trained, scores: Scores, runtime: dict[str, Any]
 
 
 def _table(title: str, heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return f"## {title}\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in (heading, ["---"] * len(heading), *rows))
+    return f"## {title}\n\n{markdown([heading, *rows])}\n"
 
 
 def _claim_row(claim: dict[str, Any]) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from . import textures
-from .meshes import Body, box, hull, loft, pose, rod, solid
+from .meshes import Body, box, hull, hull_around, loft, pose, rod, solid
 from .shapes import log_uniform
 
 
@@ -35,7 +35,7 @@ def pronged(rng: Generator) -> Body:
     meshes += [rod((x, a, 0), (x, b, 0), r, texture) for a, b in pairwise(sides_m) for x in (0, length_m)]
     places_m = np.linspace(0, length_m, max(int(length_m / r / rng.uniform(3.5, 7)), 3))
     meshes += [rod((x, y, 0), (x, y, tooth_m), r, texture) for x in places_m for y in sides_m]
-    return Body("pronged", meshes, [hull(np.concatenate([m.vertices_m for m in meshes]))])
+    return Body("pronged", meshes, [hull_around(meshes)])
 
 
 def figure(rng: Generator) -> Body:
@@ -51,7 +51,7 @@ def figure(rng: Generator) -> Body:
         limb = [rod(hip_m, knee_m, r * rng.uniform(0.3, 0.6), paint, flatten)]
         limb.append(rod(knee_m, knee_m + step_m * rng.uniform(0, 1, 3), r * rng.uniform(0.2, 0.4), paint, flatten))
         meshes += limb
-        hulls.append(hull(np.concatenate([m.vertices_m for m in limb])))
+        hulls.append(hull_around(limb))
     return Body("figure", meshes, hulls[:4])
 
 
@@ -66,7 +66,7 @@ def kit(rng: Generator) -> Body:
         meshes.append(
             box((*(0.75 * np.divide((x, y), across)), proud_m), paints[sum(cell) % len(paints)], (*at_m, z / 2))
         )
-    return Body("kit", meshes, [hull(np.concatenate([m.vertices_m for m in meshes]))])
+    return Body("kit", meshes, [hull_around(meshes)])
 
 
 def random_awkward(rng: Generator) -> Body:

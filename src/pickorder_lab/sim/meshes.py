@@ -134,6 +134,10 @@ def hull(points_m: np.ndarray) -> np.ndarray:
     return points_m[np.unique((scaled @ HULL_DIRECTIONS.T).argmax(0))]
 
 
+def hull_around(meshes: Sequence[Mesh]) -> np.ndarray:
+    return hull(np.concatenate([mesh.vertices_m for mesh in meshes]))
+
+
 def solid(name: str, *meshes: Mesh) -> Body:
     """A body whose pieces are each convex, or nearly."""
     return Body(name, meshes, [hull(mesh.vertices_m) for mesh in meshes])

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from . import textures
-from .meshes import Body, Mesh, box, hull, loft, make_mesh, pose, rod, solid
+from .meshes import Body, Mesh, box, hull, hull_around, loft, make_mesh, pose, rod, solid
 
 
 def log_uniform(rng: Generator, low: float, high: float) -> float:
@@ -42,7 +42,7 @@ def can(rng: Generator) -> Body:
     rim = h + rng.uniform(0.002, 0.008)
     profile = [(lip, h * rng.uniform(0.88, 1)), (lip, rim), (0.9 * lip, rim), (0.88 * lip, h + 0.001)]
     meshes = [side, _turned(profile, textures.for_object(rng, printed=0.2))]
-    return Body("can", meshes, [hull(np.concatenate([m.vertices_m for m in meshes]))])
+    return Body("can", meshes, [hull_around(meshes)])
 
 
 def bottle(rng: Generator) -> Body:
@@ -77,7 +77,7 @@ def vessel(rng: Generator) -> Body:
         arc = [(0.9 * r + 0.7 * r * np.sin(a), 0, h * (0.5 + 0.3 * np.cos(a))) for a in np.linspace(0, np.pi, 5)]
         handle = [rod(a, b, 0.005, texture) for a, b in pairwise(arc)]
         meshes += handle
-        hulls.append(hull(np.concatenate([m.vertices_m for m in handle])))
+        hulls.append(hull_around(handle))
     return Body("vessel", meshes, hulls)
 
 
@@ -120,7 +120,7 @@ def flat_pack(rng: Generator) -> Body:
         z = rng.uniform(0.008, 0.035)
         cover = [box((x, y, 0.002), texture, (0, 0, side * z / 2)) for side in (-1, 1)]
         pages = box((x - 0.004, y - 0.004, z), texture if rng.random() < 0.5 else textures.plain(rng))
-        return Body("book", [*cover, pages], [hull(np.concatenate([m.vertices_m for m in cover]))])
+        return Body("book", [*cover, pages], [hull_around(cover)])
     a, b, z = x * rng.uniform(0.2, 0.38), y * rng.uniform(0.2, 0.42), rng.uniform(0.008, 0.025)
     blister = loft([(a, b, 0), (0.85 * a, 0.85 * b, z)], textures.for_object(rng), 0.5, 3)
     return solid("blister", box((x, y, 0.004), texture), blister.moved(pose((0.1 * x, 0, 0))))
@@ -161,7 +161,7 @@ def rack(rng: Generator) -> Body:
     texture = textures.for_object(rng, printed=0)
     meshes = [rod((0, side, 0), (x, side, 0), 1.3 * r, texture) for side in (0, y)]
     meshes += [rod((at, 0, 0), (at, y, 0), r, texture) for at in np.linspace(0, x, rng.integers(2, 8))]
-    return Body("rack", meshes, [hull(np.concatenate([m.vertices_m for m in meshes]))])
+    return Body("rack", meshes, [hull_around(meshes)])
 
 
 def looped(rng: Generator) -> Body:
@@ -175,7 +175,7 @@ def looped(rng: Generator) -> Body:
         [pose(rotvec_rad=(turn, 0, 0)) for turn in (0, 1, 2)],
     ][rng.integers(3)]
     meshes = [rod(p, q, r, texture).moved(T) for T in placings for p, q in pairwise(path_m)]
-    hulls = [hull(np.concatenate([m.vertices_m for m in meshes]))]
+    hulls = [hull_around(meshes)]
     if len(placings) > 1 or rng.random() < 0.5:
         tip_m = (rng.uniform(0.05, 0.13), 0, 0)
         meshes.append(rod((0, 0, 0), tip_m, rng.uniform(0.005, 0.012), textures.plain(rng), rng.uniform(0.3, 1)))

@@ -17,15 +17,15 @@ from torch.nn import functional as F
 from tqdm import tqdm
 
 from pickorder import RGBD
+from pickorder.definitions import COVER_SHARE, MATCH_IOU
 from pickorder.detector import Assessment, Model, Runner
 from pickorder.nn.compact import torch_runner
 from pickorder.nn.head import Head
 from pickorder.pooling import GIVEN, OBJECTS, PIECES, Graph
 from pickorder.tally import tally
 from pickorder.view import View
-from pickorder_lab.frames import COVER_SHARE, MATCH_IOU, UNCOVERED, WHOLE_IOU, LabelledFrame, Sample, as_sample
+from pickorder_lab.frames import CLIP, UNCOVERED, WHOLE_IOU, LabelledFrame, Sample, as_sample
 
-CLIP = 0.01
 COVERAGE = 0.9
 LEAST_TO_CALIBRATE = 50
 
