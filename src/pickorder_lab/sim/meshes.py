@@ -45,9 +45,10 @@ class Body:
     def moved(self, T: np.ndarray) -> Body:
         return Body(self.name, [m.moved(T) for m in self.meshes], [transform(T, h) for h in self.hulls_m])
 
-    def scaled(self, factor: float) -> Body:
-        meshes = [replace(m, vertices_m=m.vertices_m * factor) for m in self.meshes]
-        return Body(self.name, meshes, [h * factor for h in self.hulls_m])
+    def scaled(self, factors: float | np.ndarray) -> Body:
+        """By one factor, or one for each axis."""
+        meshes = [replace(m, vertices_m=m.vertices_m * factors, normals=unit(m.normals / factors)) for m in self.meshes]
+        return Body(self.name, meshes, [h * factors for h in self.hulls_m])
 
     def centred(self) -> Body:
         vertices_m = self.vertices_m

@@ -67,7 +67,7 @@ def random_lens(rng: Generator, scene: Scene, width: int, height: int) -> Lens:
         azimuth, tilt = rng.normal(0, 0.2), np.radians(rng.uniform(55, 85))
     elif rng.random() < 0.7:  # from the side away from the wall
         azimuth, tilt = rng.normal(0, 0.8), np.radians(rng.uniform(25, 62))
-    span_m = min(scene.size_m[0] * log_uniform(rng, 0.85, 2.5), rng.uniform(0.6, 1.6))
+    span_m = min(scene.size_m[0] * log_uniform(rng, 1.0, 2.7), rng.uniform(0.7, 1.6))
     pile_m = scene.T_world_objects[:, 2, 3].max(initial=0.05)
     distance_m = max(span_m * focal_px / width, 0.33) + pile_m / 2
     aim_m = (*rng.normal(0, rng.choice([0.05, 0.14]) * span_m, 2), pile_m / 2)
@@ -128,12 +128,16 @@ class Renderer:
         light = rng.uniform(0.25, 0.7) * _openness(depth_m, lens) * (0.8 + 0.2 * normals[..., 2])
         shine = np.zeros(shape, np.float32)
         gloss = (rng.random(len(self._objects) + 1) ** 3).astype(np.float32)[labels]
+        # Film and moulded plastic are never flat, so their highlights come in streaks.
+        crinkles = textures.smooth_noise(rng, (*shape, 3), (log_uniform(rng, 4, 50), log_uniform(rng, 4, 50)))
+        crinkled = unit(normals + rng.uniform(0, 0.16) * crinkles)
         for _ in range(rng.integers(1, 3)):
             towards = unit(unit(eye_m) + rng.normal(0, 0.55, 3) + (0, 0, 0.6)).astype(np.float32)
             lit = np.maximum(normals @ towards, 0) * self._unshadowed(rng, points_m, towards) * rng.uniform(0.15, 0.7)
             light += lit
-            mirror = np.einsum("...i,...i", normals, unit(towards_eye + towards)).clip(0.5, 1)
-            shine += lit * gloss * mirror ** np.float32(rng.uniform(10, 80))
+            mirror = np.einsum("...i,...i", crinkled, unit(towards_eye + towards)).clip(0.75, 1)
+            sharpness = log_uniform(rng, 10, 250)
+            shine += lit * gloss * (sharpness / 20) ** 0.4 * mirror ** np.float32(sharpness)
         radiance = albedo * (light ** np.float32(0.7))[..., None] + shine[..., None]
         return View(lens, radiance, depth_m, labels, np.abs(facing), cv2.cvtColor(albedo, cv2.COLOR_RGB2GRAY))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -11,12 +11,25 @@ from scipy.spatial.transform import Rotation
 
 from . import physics, shapes, surroundings
 from .awkward import random_awkward
+from .household import drink, random_household
 from .meshes import Body, pose
 
 PLACES = {"tote": 0.5, "table": 0.45, "shelf": 0.05}
 EMPTY_SHARE = 0.04
 CROSSED_SHARE = 0.2  # of tables: objects that show on both sides of another, which chance seldom gives
 SPARSE_SHARE = 0.25  # a few objects, anywhere: without these, whatever lies away from a pile is learnt as background
+THEMES = [
+    (shapes.flat_pack, shapes.flat_pack, shapes.bag),  # which depth hardly tells apart
+    (shapes.carton, drink, shapes.can),  # which look like the carton that holds them
+    (random_awkward, random_awkward, shapes.tool),  # which cross and hide each other in many places
+]
+EXTRAS = [
+    (surroundings.robot, 0.25),
+    (surroundings.reaching_arm, 0.15),
+    (surroundings.reaching_arm, 0.05),
+    (surroundings.cable, 0.15),
+    (surroundings.machinery, 0.2),
+]
 
 
 @dataclass(frozen=True)
@@ -29,11 +42,21 @@ class Scene:
     rests_on: np.ndarray  # [a, b]: b bears part of a's weight
 
 
-def random_object(rng: Generator, library: Sequence[Body], library_share: float = 0.45) -> Body:
+def random_object(rng: Generator, library: Sequence[Body], library_share: float = 0.4) -> Body:
     if library and rng.random() < library_share:
-        body = library[int(rng.integers(len(library)))].scaled(rng.uniform(0.8, 1.4))
+        stretch = np.exp(rng.normal(0, rng.choice([0, 0.25]), 3))
+        body = library[int(rng.integers(len(library)))].scaled(rng.uniform(0.8, 1.4) * stretch)
         return shapes.repainted(rng, body) if rng.random() < 0.6 else body
-    return random_awkward(rng) if rng.random() < 0.25 else shapes.random_shape(rng)
+    kind = (shapes.random_shape, random_awkward, random_household)[rng.choice(3, p=(0.57, 0.23, 0.2))]
+    return _reprinted(rng, kind(rng), library)
+
+
+def _reprinted(rng: Generator, body: Body, library: Sequence[Body]) -> Body:
+    """Sometimes in a scan's print, which is more like a photograph than ours are."""
+    if not library or rng.random() > 0.25:
+        return body
+    old, new = body.meshes[0].texture, library[int(rng.integers(len(library)))].meshes[0].texture
+    return replace(body, meshes=[replace(m, texture=new) if m.texture is old else m for m in body.meshes])
 
 
 def random_scene(rng: Generator, library: Sequence[Body] = (), empty: bool = False) -> Scene:
@@ -41,24 +64,25 @@ def random_scene(rng: Generator, library: Sequence[Body] = (), empty: bool = Fal
     sparse = rng.random() < SPARSE_SHARE
     length_m = rng.uniform(0.4, 0.9) if sparse and place == "table" else rng.uniform(0.24, 0.6)
     height_m = rng.uniform(0.3, 0.45) if place == "shelf" else shapes.log_uniform(rng, 0.06, 0.24)
-    if place == "tote" and not sparse and rng.random() < 0.2:  # small, and so filled over the brim
-        length_m, height_m = rng.uniform(0.2, 0.3), rng.uniform(0.08, 0.16)
+    if brimming := place == "tote" and not sparse and rng.random() < 0.25:
+        length_m, height_m = rng.uniform(0.2, 0.32), rng.uniform(0.05, 0.16)
     size_m = np.array([length_m, length_m * rng.uniform(0.6, 0.95), height_m])
-    fixtures = _fixtures(rng, place, size_m)
+    fixtures = _fixtures(rng, place, size_m, carton_share=0.5 if brimming else 0.1)
     if place == "table" and not empty and rng.random() < CROSSED_SHARE:
         return settled_scene(place, size_m, fixtures, *_crossed(rng, library, size_m))
 
     neat = rng.random() < {"tote": 0.15, "table": 0.5, "shelf": 0.8}[place]
-    count = int(rng.integers(2, 13) if neat or place == "shelf" else rng.integers(5, 23))
+    count = int(rng.integers(2, 13) if neat or place == "shelf" else rng.integers(5, 16 if brimming else 23))
     count = int(rng.integers(1, 13 if place == "table" else 7)) if sparse else count
     count = 0 if empty or rng.random() < EMPTY_SHARE else count
     copies = rng.random() < 0.2
     # Neat scenes lean to cartons and cans, which stack and stand flush against each other.
-    # Some piles are of flat packs, which depth hardly tells apart.
-    favoured = (shapes.carton, shapes.carton, shapes.can) if neat else (shapes.flat_pack, shapes.flat_pack, shapes.bag)
-    favoured_share = 0.45 if neat else 0.8 * (rng.random() < 0.15)
+    favoured = (shapes.carton, shapes.carton, shapes.can) if neat else THEMES[rng.integers(len(THEMES))]
+    favoured_share = 0.45 if neat else 0.75 * (rng.random() < 0.3)
     kinds = [
-        favoured[rng.integers(3)](rng).centred() if rng.random() < favoured_share else random_object(rng, library)
+        _reprinted(rng, favoured[rng.integers(3)](rng).centred(), library)
+        if rng.random() < favoured_share
+        else random_object(rng, library)
         for _ in range(rng.integers(1, 3) if copies else count)
     ]
     longest_m = min(0.8 * size_m[1], 0.28) if place != "table" else 0.36
@@ -87,21 +111,24 @@ def settled_scene(
     return Scene(place, size_m, fixtures, [objects[k] for k in kept], T_world_objects[kept], rests_on[kept][:, kept])
 
 
-def _fixtures(rng: Generator, place: str, size_m: np.ndarray) -> list[Body]:
+def _fixtures(rng: Generator, place: str, size_m: np.ndarray, carton_share: float) -> list[Body]:
     half_m = size_m[:2] / 2 + 0.1
     if place == "shelf":
         return [surroundings.shelf(rng, size_m), surroundings.room(rng, half_m + 0.8, -rng.uniform(0.6, 1.2))]
     fixtures, top_m = [], 0.0
     if place == "tote":
-        fixtures, top_m = [surroundings.tote(rng, size_m, rng.choice([0, rng.uniform(0.03, 0.35)]))], -0.004
+        taper, in_carton, top_m = rng.choice([0, rng.uniform(0.03, 0.35)]), rng.random() < carton_share, -0.004
+        fixtures = [surroundings.open_carton(rng, size_m) if in_carton else surroundings.tote(rng, size_m, taper)]
+        if rng.random() < 0.12:  # an empty twin beside it
+            beside_m = np.roll([1, 0, 0], rng.integers(2)) * (size_m + 2 * taper * size_m[2] + rng.uniform(0.06, 0.2))
+            fixtures.append(replace(fixtures[0].moved(pose(beside_m * rng.choice([-1, 1]))), hulls_m=[]))
     floor_m = top_m if rng.random() < 0.2 else -rng.uniform(0.35, 0.85)
     if floor_m < top_m:
         fixtures.append(surroundings.table(rng, half_m - 0.08 * (place == "tote"), top_m, floor_m))
     fixtures.append(surroundings.room(rng, half_m, floor_m))
     if place == "tote" and rng.random() < 0.15:
         fixtures.append(Body("tags", surroundings.sheets(rng, half_m.max() + 0.05, 8, 0.25, top_m + 0.0002), []))
-    extras = surroundings.robot, surroundings.robot, surroundings.cable, surroundings.machinery
-    for extra, share in zip(extras, (0.25, 0.1, 0.15, 0.25), strict=True):
+    for extra, share in EXTRAS:
         if rng.random() < share:
             fixtures.append(extra(rng, half_m, top_m))
     return fixtures
@@ -158,7 +185,7 @@ def _crossed(rng: Generator, library: Sequence[Body], size_m: np.ndarray) -> tup
     for x_m in [[0.0], [-0.16, 0.16]][rng.integers(2)]:
         T_world_group = pose((x_m, rng.normal(0, 0.1 * size_m[1]), 0.001), (0, 0, rng.normal(0, 0.4)))
         length_m, over = rng.uniform(0.12, 0.26), draw(rng.uniform(0.1, 0.26))
-        shares = [0.0] if rng.random() < 0.75 else [-0.26, 0.26]
+        shares = [0.0] if rng.random() < 0.85 else [-0.26, 0.26]
         under = [draw(length_m / len(shares)) for _ in shares]
         _, width_m, top_m = np.max([body.size_m for body in under], 0)
         turn = pose(rotvec_rad=(0, 0, np.pi / 2 + rng.normal(0, 0.3)))

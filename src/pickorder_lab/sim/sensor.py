@@ -5,6 +5,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 from numpy.random import Generator
+from scipy import ndimage
 
 from pickorder.view import MAX_ZOOM
 
@@ -25,15 +26,20 @@ def sense(rng: Generator, view: View, harsh: bool = True) -> tuple[np.ndarray, n
     scale = view.lens.width / REFERENCE_WIDTH
     if harsh and rng.random() < ZOOMED_SHARE:
         scale = max(scale, rng.uniform(1, MAX_ZOOM))
-    shift_px = rng.normal(0, scale * rng.choice([0.2, 0.6, 1.1] if harsh else [0.3]), 2)
+    misaligned_px = rng.choice([0.2, 0.6, 1.1, 2.2], p=[0.35, 0.32, 0.26, 0.07]) if harsh else 0.3
+    shift_px = rng.normal(0, scale * misaligned_px, 2)
     # The labels agree with the colour in some frames and with the depth in others, as real labels do.
-    on_colour = float(rng.random() < 0.5)
+    on_colour = float(rng.random() < 0.5 and misaligned_px < 2)
     rgb = _colour(rng, view, shift_px * on_colour)
     if harsh and rng.random() < 0.06:  # as from a renderer or a laser scanner
         depth_m = view.depth_m
     else:
         keep = _seen(rng, view) & (_not_blanked(rng, view) if harsh else True)
         depth_m = _measured(rng, view, keep, shift_px * (1 - on_colour), scale)
+        if harsh and rng.random() < 0.12:
+            depth_m = _with_phantoms(rng, view, depth_m)
+        if harsh and rng.random() < 0.12 and depth_m.any():
+            depth_m = _filled(rng, depth_m, scale)
     return rgb, np.rint(depth_m * 1000).clip(0, 65534).astype(np.uint16)
 
 
@@ -73,7 +79,7 @@ def _not_blanked(rng: Generator, view: View) -> np.ndarray:
     keep = np.ones(view.depth_m.shape, bool)
     blotches = _patches(rng, view, log_uniform(rng, 5, 40)) + 0.3 * _patches(rng, view, 3)
     if rng.random() < 0.5:
-        keep &= blotches < rng.uniform(0.5, 3.2) + rng.uniform(0, 1) * (view.facing - 0.7)
+        keep &= blotches < rng.uniform(0.9, 3.2) + rng.uniform(0, 1) * (view.facing - 0.7)
     if rng.random() < 0.08:  # a coded-light camera near the end of its range
         keep &= view.facing + 0.2 * blotches + 0.15 * _patches(rng, view, 2) > rng.uniform(0.45, 0.85)
     if rng.random() < 0.2:
@@ -91,6 +97,20 @@ def _not_blanked(rng: Generator, view: View) -> np.ndarray:
         top, left, bottom, right = (rng.random(4) ** 2 * 0.09 * view.lens.width).astype(int)
         keep[:top] = keep[:, :left] = keep[view.lens.height - bottom :] = keep[:, view.lens.width - right :] = False
     return keep if keep.mean() > 0.15 else np.ones_like(keep)
+
+
+def _with_phantoms(rng: Generator, view: View, depth_m: np.ndarray) -> np.ndarray:
+    """False matches: specks at any distance, most of them in the holes."""
+    specks = _patches(rng, view, log_uniform(rng, 2, 9)) + 0.3 * _patches(rng, view, 2)
+    false_m = view.depth_m.mean() * np.exp(rng.uniform(0.1, 0.5) * _patches(rng, view, 15))
+    return np.where(specks + 0.6 * (depth_m == 0) > rng.uniform(2, 3), false_m, depth_m)
+
+
+def _filled(rng: Generator, depth_m: np.ndarray, scale: float) -> np.ndarray:
+    """A driver's hole filter: the nearest reading, sharp or smeared."""
+    away_px, nearest = ndimage.distance_transform_edt(depth_m == 0, return_indices=True)
+    guess_m = cv2.GaussianBlur(depth_m[tuple(nearest)], (0, 0), scale * log_uniform(rng, 0.3, 4))
+    return np.where((depth_m == 0) & (away_px < scale * log_uniform(rng, 4, 200)), guess_m, depth_m)
 
 
 def _above_floor(view: View) -> np.ndarray:

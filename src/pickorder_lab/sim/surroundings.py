@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from . import textures
-from .meshes import Body, Mesh, box, loft, pose, rod, solid
+from .meshes import Body, Mesh, box, loft, pose, rod, solid, unit
 from .shapes import log_uniform, random_shape
 
 
@@ -52,6 +52,25 @@ def tote(rng: Generator, size_m: np.ndarray, taper: float) -> Body:
         for k in range(4)
     ]
     return Body("tote", meshes, walls)
+
+
+def open_carton(rng: Generator, size_m: np.ndarray) -> Body:
+    """Cardboard, often printed, with any of its flaps folded outwards."""
+    x, y, h = size_m
+    texture = textures.plain(rng, np.array([200, 165, 125]) * rng.uniform(0.5, 1.15) + rng.normal(0, 6, 3))
+    if rng.random() < 0.6:
+        ink = textures.packaging(rng).min(2, keepdims=True)
+        texture = np.where(ink < np.quantile(ink, 0.1), texture // 3, texture)
+    walls, flaps, flap_share = [], [], rng.choice([0, 0.8])
+    for quarter in range(4):
+        width_m, out_m = (y, x / 2) if quarter % 2 else (x, y / 2)
+        T = pose(rotvec_rad=(0, 0, quarter * np.pi / 2)) @ pose((0, out_m + 0.002, h))
+        walls.append(box((width_m + 0.008, 0.004, h), texture, (0, 0, -h / 2)).moved(T))
+        if rng.random() < flap_share:
+            hinge = pose(rotvec_rad=(-rng.uniform(0.3, 2.6), 0, 0))
+            flaps.append(box((width_m, 0.003, 0.4 * y), texture, (0, 0, 0.2 * y)).moved(T @ hinge))
+    floor = box((x, y, 0.004), texture, (0, 0, -0.002))
+    return replace(solid("carton", *walls), meshes=[*walls, *flaps, floor])
 
 
 def shelf(rng: Generator, size_m: np.ndarray) -> Body:
@@ -123,6 +142,18 @@ def room(rng: Generator, half_m: np.ndarray, floor_m: float) -> Body:
     return Body("room", meshes, [])
 
 
+def _links(
+    rng: Generator, at_m: np.ndarray, steps_m: list[np.ndarray], r: float, paint: list[np.ndarray]
+) -> list[Mesh]:
+    meshes = []
+    for link, step_m in enumerate(steps_m):
+        across_m = 1.2 * r * unit(np.cross(step_m, rng.normal(size=3)))
+        meshes.append(rod(at_m, at_m + step_m, r, paint[0]))
+        at_m = at_m + step_m
+        meshes.append(rod(at_m - across_m, at_m + across_m, 1.15 * r, paint[link % 2]))
+    return meshes
+
+
 def robot(rng: Generator, half_m: np.ndarray, top_m: float) -> Body:
     """An arm that stands beside the work area and leaves the view."""
     paint = [textures.plain(rng, np.full(3, rng.uniform(30, 230))), textures.plain(rng)]
@@ -130,14 +161,21 @@ def robot(rng: Generator, half_m: np.ndarray, top_m: float) -> Body:
     at_m = np.append(_outside(rng, half_m, r + rng.uniform(0.06, 0.25)), top_m)
     outwards = at_m / np.linalg.norm(at_m)
     meshes = [rod(at_m, at_m + (0, 0, 0.01), 1.5 * r, paint[1])]
-    for link in range(4):
-        step_m = rng.normal(0, 0.07 * link, 3) + 0.1 * link * outwards + (0, 0, rng.uniform(0.08, 0.25))
-        across_m = np.cross(step_m, rng.normal(size=3))
-        across_m *= 1.2 * r / np.linalg.norm(across_m)
-        meshes.append(rod(at_m, at_m + step_m, r, paint[0]))
-        at_m = at_m + step_m
-        meshes.append(rod(at_m - across_m, at_m + across_m, 1.15 * r, paint[link % 2]))
-    return Body("robot", meshes, [])
+    steps_m = [rng.normal(0, 0.07 * k, 3) + 0.1 * k * outwards + (0, 0, rng.uniform(0.08, 0.25)) for k in range(4)]
+    return Body("robot", meshes + _links(rng, at_m, steps_m, r, paint), [])
+
+
+def reaching_arm(rng: Generator, half_m: np.ndarray, top_m: float) -> Body:
+    """A wrist and tool that wait above the edge of the work area, and so loom large from the camera."""
+    paint = [textures.plain(rng, np.full(3, rng.uniform(30, 235))), textures.plain(rng)]
+    r = rng.uniform(0.03, 0.06)
+    at_m = np.append(_outside(rng, half_m, rng.uniform(-0.08, 0.05)), top_m + rng.uniform(0.2, 0.4))
+    outwards, meshes = np.append(at_m[:2], 0) / np.linalg.norm(at_m[:2]), []
+    for side in [(), (0,), (-1, 1)][rng.integers(3)]:  # nothing, a suction tube, or fingers
+        root_m = at_m + side * 0.7 * r * np.cross(outwards, (0, 0, 1))
+        meshes.append(rod(root_m, root_m - 0.08 * outwards - (0, 0, 0.08), 0.01, paint[1]))
+    steps_m = [(0.06 + 0.1 * k) * (outwards + rng.normal(0, 0.35, 3)) for k in range(4)]
+    return Body("robot", meshes + _links(rng, at_m, steps_m, r, paint), [])
 
 
 def machinery(rng: Generator, half_m: np.ndarray, top_m: float) -> Body:
@@ -156,7 +194,7 @@ def machinery(rng: Generator, half_m: np.ndarray, top_m: float) -> Body:
     for _ in range(rng.integers(1, 4)):
         r, paint = rng.uniform(0.04, 0.1), metal if rng.random() < 0.6 else textures.plain(rng)
         at_m = np.array([edge_m + 1.4 * r + rng.uniform(0, 0.15), rng.normal(0, 0.2), z_m])
-        rings = [(1.4 * r, 0), (1.4 * r, 0.015), (r, 0.015), (r, rng.uniform(0.04, 0.3))]
+        rings = [(1.4 * r, 0), (1.4 * r, 0.015), (r, 0.015), (r, rng.uniform(0.25, 0.6))]  # too tall for a pot
         meshes.append(loft([(a, a, z) for a, z in rings], paint, rng.choice([1, 0.2])).moved(pose(at_m)))
         for turn in np.linspace(0, 2 * np.pi, rng.integers(4, 9), endpoint=False):
             bolt_m = at_m + (1.2 * r * np.cos(turn), 1.2 * r * np.sin(turn), 0.02)

@@ -23,15 +23,15 @@ def make_batch(rng: Generator, frames: Sequence[Path | Sample], size: tuple[int,
     return {key: torch.from_numpy(np.stack([sample[key] for sample in samples])) for key in samples[0]}
 
 
-def _fitted(frame: LabelledFrame) -> LabelledFrame:
-    """At the scale that the model runs at, and at least WHOLE in size."""
+def _fitted(frame: LabelledFrame, zoom: float) -> LabelledFrame:
+    """At `zoom` times the scale that the model runs at, which makes it at least WHOLE in size."""
     height, width = frame.labels.shape
-    if (height, width) == WHOLE:
+    scale = zoom * max(WHOLE[0] / height, WHOLE[1] / width)
+    if scale == 1:
         return frame
-    scale = max(WHOLE[0] / height, WHOLE[1] / width)
     rows, cols = (((np.arange(round(side * scale)) + 0.5) / scale).astype(int) for side in (height, width))
     rgb = cv2.resize(frame.rgb, (len(cols), len(rows)), interpolation=cv2.INTER_AREA)
-    depth, labels, amodal = (a[..., rows[:, None], cols] for a in (frame.depth, frame.labels, frame.amodal))
+    depth, labels, amodal = (a.take(rows, -2).take(cols, -1) for a in (frame.depth, frame.labels, frame.amodal))
     return LabelledFrame(rgb, depth, labels, amodal, frame.rests_on)
 
 
@@ -50,6 +50,8 @@ def _recoloured(rng: Generator, rgb: np.ndarray) -> np.ndarray:
     channels = rng.permutation(3) if rng.random() < 0.5 else np.arange(3)
     mix = (saturation * np.eye(3)[channels] + (1 - saturation) / 3) * rng.uniform(0.92, 1.08, (3, 1))
     tone = np.linspace(0, 1, 256) ** rng.uniform(0.7, 1.4) * rng.uniform(0.7, 1.2) + rng.uniform(-0.03, 0.08)
+    if rng.random() < 0.2:  # a hard tone curve, which loses both shadows and highlights
+        tone = (tone - rng.uniform(0, 0.18)) * rng.uniform(1, 1.8)
     rgb = cv2.LUT(cv2.transform(rgb, mix), (255 * tone.clip(0, 1)).astype(np.uint8))
     if rng.random() < 0.3:  # cameras sharpen
         amount = rng.uniform(0.3, 1.2)
@@ -58,7 +60,9 @@ def _recoloured(rng: Generator, rgb: np.ndarray) -> np.ndarray:
 
 
 def make_sample(rng: Generator, frame: LabelledFrame, size: tuple[int, int]) -> dict[str, np.ndarray]:
-    frame = _fitted(frame)
+    # A crop of a shrunken frame shows the surroundings too, as the model's first glance does.
+    zoom = rng.uniform(size[0] / WHOLE[0], 0.8) if size == CROP and rng.random() < 0.15 else 1.0
+    frame = _fitted(frame, zoom)
     window, step = _window(rng, frame.labels, size), rng.choice([-1, 1])
     rgb, depth, labels = (np.ascontiguousarray(a[window][:, ::step]) for a in (frame.rgb, frame.depth, frame.labels))
     amodal = frame.amodal[(slice(None), *window)][..., ::step]
@@ -82,7 +86,7 @@ def make_sample(rng: Generator, frame: LabelledFrame, size: tuple[int, int]) -> 
     return {
         "rgb": _recoloured(rng, rgb),
         "depth": (depth[None] / np.float32(typical)).astype(np.float32),
-        "focal_px": np.full((1, 1, 1), FOCAL_PX * np.exp(rng.uniform(-0.2, 0.3)), np.float32),
+        "focal_px": np.full((1, 1, 1), zoom * FOCAL_PX * np.exp(rng.uniform(-0.2, 0.3)), np.float32),
         "maps": np.stack([labels > 0, between, under]),
         "outline": outline,
         "slots": slots[labels[2::4, 2::4]],

@@ -55,7 +55,7 @@ class _Batches(IterableDataset[dict[str, torch.Tensor]]):
 def _optimisers(network: SegmenterLoss, bf16: bool) -> list[torch.optim.Optimizer]:
     """Muon for the inner convolutions, and AdamW for the rest."""
     outputs = {network.segmenter.maps.weight, network.segmenter.embedding.weight}
-    inner = {p: p.ndim == 4 and p not in outputs for p in network.parameters()}
+    inner = {p: p.ndim == 4 and p not in outputs for p in network.parameters() if p.requires_grad}
     return [
         Muon([p for p in inner if inner[p]], torch.bfloat16 if bf16 else torch.float32),
         torch.optim.AdamW([p for p in inner if not inner[p]], weight_decay=0),
@@ -75,6 +75,8 @@ def train_segmenter(
     cuda, rank = torch.cuda.is_available(), distributed.get_rank() if distributed.is_initialized() else 0
     device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0"))) if cuda else torch.device("cpu")
     bf16 = torch.cuda.is_bf16_supported() if cuda else torch.cpu._is_avx512_bf16_supported()
+    for stem in segmenter.conv1, segmenter.bn1:  # keeps filters learnt from photographs, and saves a tenth of the time
+        stem.requires_grad_(False)
     network = SegmenterLoss(segmenter).to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     average = AveragedModel(network.segmenter, multi_avg_fn=get_ema_multi_avg_fn(0.97), use_buffers=True)
     optimisers, done = _optimisers(network, bf16), 0
