@@ -22,14 +22,18 @@ def _penalties(instance: Instance) -> dict[str, float]:
     }
 
 
+def _prospect(instance: Instance) -> float:
+    """Visibility and its interval, on a scale that is stretched near 1, where most objects of a pile's top lie."""
+    return fmean([value + value**8 for value in (instance.visibility, *instance.visibility_interval)])
+
+
 def by_default(instances: Sequence[Instance]) -> list[Instance]:
     """Nothing before what covers it. Otherwise visibility leads, and doubts break its near-ties."""
     penalties = {instance: _penalties(instance) for instance in instances}
-    scores = {one: one.visibility - sum(penalties[one].values()) for one in instances}
-    scores = {one: score - OUTSIDE * one.covered_from_outside for one, score in scores.items()}
-    preferred = sorted(instances, key=lambda one: -scores[one])
-    first = removal_order(preferred)[:1]
-    order = first + _pile_by_pile({one: scores[one] for one in preferred if one not in first})
+    costs = {one: sum(penalties[one].values()) + OUTSIDE * one.covered_from_outside for one in instances}
+    first = removal_order(sorted(instances, key=lambda one: costs[one] - one.visibility))[:1]
+    scores = {one: _prospect(one) - costs[one] for one in instances if one not in first}
+    order = first + _pile_by_pile(dict(sorted(scores.items(), key=lambda item: -item[1])))
     numbers = {instance: number for number, instance in enumerate(order, 1)}
     for instance, doubts in penalties.items():
         instance.reason = f"{instance.visibility:.0%} visible, {_standing(instance, doubts, numbers)}"

@@ -9,6 +9,7 @@ FRAME = RGBD(np.zeros((9, 9, 3), np.uint8), np.ones((9, 9)))
 
 
 def instance(visibility, confidence=1.0, **fields):
+    fields.setdefault("visibility_interval", (visibility, visibility))
     crop = np.ones((3, 3), bool)
     return Instance(
         FRAME, (3, 3, 6, 6), crop, visibility=visibility, confidence=confidence, p_clear=confidence, **fields
@@ -33,6 +34,19 @@ def test_a_poor_cover_moves_up_with_what_it_frees_but_never_to_the_front():
     first, poor, nearly_free, middling = instance(0.8), instance(0.68), instance(0.97), instance(0.75)
     nearly_free.covered_by = [poor]
     assert by_default([middling, nearly_free, poor, first]) == [first, poor, nearly_free, middling]
+
+
+def test_after_the_first_pick_a_narrow_interval_goes_before_a_wide_one():
+    first, unsure, sure = instance(0.99), instance(0.97, visibility_interval=(0.7, 1)), instance(0.96)
+    assert by_default([unsure, sure, first]) == [first, sure, unsure]
+
+
+def test_a_cut_object_follows_the_surely_uncovered_ones_and_leads_the_hidden():
+    whole = [instance(0.99, visibility_interval=(low, 1)) for low in (0.99, 0.95)]
+    cut, hidden = instance(0.99, visibility_interval=(0.99, 1)), instance(0.88)
+    cut.box_xyxy = (0, 0, 3, 3)
+    assert by_default([cut, hidden, *whole]) == [*whole, cut, hidden]
+    assert by_default([cut, hidden]) == [hidden, cut]  # for the first pick, the border weighs more
 
 
 def test_in_a_cycle_the_most_visible_goes_first():

@@ -87,7 +87,7 @@ def test_fine_tuning_under_torchrun_gives_a_working_model(frames, tmp_path):
     subprocess.run([*torchrun, *train], check=True, env=environment, timeout=600)
     assert torch.load(tmp_path / "checkpoint.pt", weights_only=True)["step"] == 4
     tuned, shipped = Compact.load(tmp_path), Compact.load()
-    assert not torch.equal(tuned.segmenter.conv1.weight, shipped.segmenter.conv1.weight)
+    assert not torch.equal(tuned.segmenter.maps.weight, shipped.segmenter.maps.weight)
     assert tuned.head.widening != shipped.head.widening
     rgb, depth, labels, _ = draw()
     assert (

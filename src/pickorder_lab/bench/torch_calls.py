@@ -14,6 +14,7 @@ from torchvision.models.detection import maskrcnn_resnet50_fpn
 
 from pickorder.model import default_threads
 from pickorder.nn.compact import Compact
+from pickorder_lab.machine import this_machine
 from pickorder_lab.train.segmenter import train_segmenter
 
 from .timing import Call, timed
@@ -42,7 +43,7 @@ def training(folder: Path, batch_size: int, steps: int) -> Iterator[Call]:
 
     while True:
         ends_s.clear()
-        with register_optimizer_step_post_hook(note), TemporaryDirectory() as scratch:
-            checkpoint = Path(scratch, "checkpoint.pt")
-            train_segmenter(Compact.load("compact").segmenter, [folder], checkpoint, steps + 1, batch_size)
+        with register_optimizer_step_post_hook(note), TemporaryDirectory() as scratch, this_machine() as machine:
+            segmenter, checkpoint = Compact.load("compact").segmenter, Path(scratch, "checkpoint.pt")
+            train_segmenter(segmenter, [folder], checkpoint, steps + 1, batch_size, machine=machine)
         yield from ((step_s, 0) for step_s in np.diff(ends_s).tolist())

@@ -18,13 +18,13 @@ from pickorder.nn.maskrcnn import MaskRCNN
 from pickorder.nn.rcnn import Shape
 from pickorder_lab.datasets import open_dataset
 from pickorder_lab.frames import Sample, split
+from pickorder_lab.machine import this_machine
 
 from .accuracy import measure_accuracy
 from .calibration import calibrate
 from .detector import trained_detector
 from .features import cached, compact_columns, rcnn_columns
 from .heads import PAPER, trained_heads
-from .machine import this_machine
 from .methods import Trained
 from .run import Run, Settings
 from .runtime import measure_runtime

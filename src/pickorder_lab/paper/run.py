@@ -13,8 +13,7 @@ from pickorder.files import reading, write_atomically
 from pickorder.model_folder import find_model
 from pickorder.nn.rcnn import Shape
 from pickorder_lab.frames import Sample
-
-from .machine import Machine
+from pickorder_lab.machine import Machine
 
 RUN_VERSION = 1
 FRAMES_IN_A_PART = 64

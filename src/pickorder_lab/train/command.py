@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 
 import click
 import torch
-from torch import distributed
 
 from pickorder import RGBD
+from pickorder.detector import Model
 from pickorder.model import onnx_runner
-from pickorder.nn.compact import Compact
+from pickorder.nn.compact import Compact, torch_runner
 from pickorder.nn.export import export_segmenter
 from pickorder.view import View
 from pickorder_lab.datasets import training_samples
 from pickorder_lab.frames import STAGES, split
+from pickorder_lab.machine import this_machine
 
-from .head import train_head
+from .head import calibrate, collect, train_head
 from .segmenter import from_imagenet, train_segmenter
 
 RANGE_FRAMES = 48  # that set the 8-bit segmenter's ranges
@@ -54,23 +54,16 @@ def command(
     torch.manual_seed(0)
     network = Compact(from_imagenet()) if start == "imagenet" else Compact.load(start)
     out.mkdir(parents=True, exist_ok=True)
-    if distributed.is_torchelastic_launched():
-        if torch.cuda.is_available():
-            torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-        distributed.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
-    train_segmenter(network.segmenter, folders, out / "checkpoint.pt", steps, batch_size, rate, compiled)
-    if distributed.is_initialized():
-        leads = distributed.get_rank() == 0
-        distributed.destroy_process_group()
-        if not leads:  # the head takes minutes on one core
-            return
-    held_out = stages["calibration"][: head_frames // 4 + 1]
-    network.round_for_storage()
-    examples = (sample.read() for sample in stages["head"][:: len(stages["head"]) // RANGE_FRAMES + 1])
-    graph = export_segmenter(network.segmenter, (View(RGBD(frame.rgb, frame.depth)).inputs() for frame in examples))
-    # The head learns from the 8-bit segmenter, as users will run it.
-    segmenter = onnx_runner(graph, torch.get_num_threads())
-    head_stage = [*stages["head"], *reversed(stages["segmenter"])][:head_frames]
-    train_head(network.head, segmenter, head_stage, held_out, head_epochs)
-    network.save(out, graph)
-    click.echo(f"Saved {out}. Use it with rank_instances(rgbd, model={str(out)!r}).")
+    with this_machine() as machine:
+        train_segmenter(network.segmenter, folders, out / "checkpoint.pt", steps, batch_size, rate, compiled, machine)
+        network.round_for_storage()
+        examples = (sample.read() for sample in stages["head"][:: len(stages["head"]) // RANGE_FRAMES + 1])
+        graph = export_segmenter(network.segmenter, (View(RGBD(one.rgb, one.depth)).inputs() for one in examples))
+        # The head learns from the 8-bit segmenter, as users will run it.
+        model = Model(onnx_runner(graph, torch.get_num_threads()), torch_runner(network.head))
+        head_stage = [*stages["head"], *reversed(stages["segmenter"])][:head_frames]
+        train_head(network.head, model, head_stage, head_epochs, machine)
+    if machine.leads:
+        calibrate(network.head, collect(model, stages["calibration"][: head_frames // 4 + 1], joined=True))
+        network.save(out, graph)
+        click.echo(f"Saved {out}. Use it with rank_instances(rgbd, model={str(out)!r}).")

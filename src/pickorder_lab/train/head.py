@@ -18,13 +18,13 @@ from tqdm import tqdm
 
 from pickorder import RGBD
 from pickorder.definitions import COVER_SHARE, MATCH_IOU
-from pickorder.detector import Assessment, Model, Runner
-from pickorder.nn.compact import torch_runner
+from pickorder.detector import Assessment, Model
 from pickorder.nn.head import Head
 from pickorder.pooling import GIVEN, OBJECTS, PIECES, Graph
 from pickorder.tally import tally
 from pickorder.view import View
 from pickorder_lab.frames import CLIP, UNCOVERED, WHOLE_IOU, LabelledFrame, Sample, as_sample
+from pickorder_lab.machine import Machine
 
 COVERAGE = 0.9
 LEAST_TO_CALIBRATE = 50
@@ -122,7 +122,7 @@ def _loss(head: Head, examples: Sequence[Example]) -> Tensor:
     return node_losses.sum() + 1.5 * ((of_pairs * pair_weight).sum(0) / (pair_weight.sum(0) + 1)).sum()
 
 
-def fit(head: Head, examples: Sequence[Example], epochs: int) -> None:
+def fit(head: Head, examples: Sequence[Example], epochs: int, machine: Machine) -> None:
     rng, batches = np.random.default_rng(0), max(len(examples) // 24, 1)
     optimiser = torch.optim.AdamW(head.train().parameters(), weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, epochs * batches + 20, pct_start=0.1)
@@ -132,11 +132,12 @@ def fit(head: Head, examples: Sequence[Example], epochs: int) -> None:
             optimiser.zero_grad()
             loss = _loss(head, [examples[k] for k in batch])
             loss.backward()
+            machine.average(parameter.grad for parameter in head.parameters())
             optimiser.step()
             schedule.step()
             losses.append(loss.item())
         progress.set_postfix(loss=np.mean(losses))
-    head.eval()
+    machine.average(head.eval().buffers())
 
 
 def _platt(logits: np.ndarray, truth: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -169,13 +170,12 @@ def calibrate(head: Head, examples: Sequence[Example]) -> None:
         tqdm.write(f"Only {len(needed)} objects to calibrate on, so the intervals are left wide: give more frames.")
 
 
-def train_head(
-    head: Head, segmenter: Runner, paths: Sequence[Path | Sample], held_out: Sequence[Path | Sample], epochs: int
-) -> None:
+def train_head(head: Head, model: Model, paths: Sequence[Path | Sample], epochs: int, machine: Machine) -> None:
     """Two rounds, because the head must learn to join pieces before it can be shown the objects that result."""
-    model, first = Model(segmenter, torch_runner(head)), len(paths) // 4 + 1
+    # Equal shares, so that all processes take the same number of steps.
+    paths = [paths[k % len(paths)] for k in range(machine.rank, len(paths) + machine.rank, machine.processes)]
+    first = len(paths) // 8 + 1
     examples = collect(model, paths[:first], joined=False)
-    fit(head, examples, epochs // 2 + 1)
+    fit(head, examples, epochs // 2 + 1, machine)
     examples += collect(model, paths[first:], joined=True)
-    fit(head, examples, epochs)
-    calibrate(head, collect(model, held_out, joined=True))
+    fit(head, examples, epochs, machine)

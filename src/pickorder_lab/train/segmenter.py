@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import timm
 import torch
-from torch import distributed, nn
+from torch import nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 from tqdm import tqdm
@@ -19,6 +19,7 @@ from pickorder.files import reading
 from pickorder.nn.segmenter import Segmenter
 from pickorder_lab.datasets import training_samples
 from pickorder_lab.frames import split
+from pickorder_lab.machine import ONE_CPU, Machine
 
 from .losses import SegmenterLoss
 from .muon import Muon
@@ -70,16 +71,15 @@ def train_segmenter(
     batch_size: int = 10,
     rate: float = 3e-3,
     compiled: bool = False,
+    machine: Machine = ONE_CPU,
 ) -> Segmenter:
     """Train until step `steps`, from `checkpoint` if it exists, and return the running average of the weights."""
-    cuda, rank = torch.cuda.is_available(), distributed.get_rank() if distributed.is_initialized() else 0
-    device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0"))) if cuda else torch.device("cpu")
-    bf16 = torch.cuda.is_bf16_supported() if cuda else torch.cpu._is_avx512_bf16_supported()
+    device, rank = machine.device, machine.rank
     for stem in segmenter.conv1, segmenter.bn1:  # keeps filters learnt from photographs, and saves a tenth of the time
         stem.requires_grad_(False)
     network = SegmenterLoss(segmenter).to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     average = AveragedModel(network.segmenter, multi_avg_fn=get_ema_multi_avg_fn(0.97), use_buffers=True)
-    optimisers, done = _optimisers(network, bf16), 0
+    optimisers, done = _optimisers(network, machine.has_bfloat16), 0
     stateful = [network, average, *optimisers]
     if checkpoint.exists():
         with reading(checkpoint):
@@ -89,18 +89,18 @@ def train_segmenter(
         done = saved["step"]
         for part, state in zip(stateful, saved["states"], strict=True):
             part.load_state_dict(state)
-    forward = nn.parallel.DistributedDataParallel(network) if distributed.is_initialized() else network
-    forward = torch.compile(forward, dynamic=False) if compiled else forward
+    forward = torch.compile(network, dynamic=False) if compiled else network
 
-    workers = min(12, (os.cpu_count() or 1) // torch.cuda.device_count()) if cuda else 0
+    workers = min(12, (os.cpu_count() or 1) // torch.cuda.device_count()) if device.type == "cuda" else 0
     batches = DataLoader(_Batches(folders, range(done, steps), batch_size, rank), None, num_workers=workers)
     progress, recent = tqdm(batches, total=steps, initial=done, unit="step", disable=rank > 0, mininterval=5), []
     for step, batch in enumerate(progress, done + 1):
-        with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
+        with machine.mixed_precision():
             losses = forward({key: value.to(device) for key, value in batch.items()})
         network.zero_grad()
         terms = torch.stack(list(losses.values()))
         terms.sum().backward()
+        machine.average(parameter.grad for parameter in network.parameters())
         nn.utils.clip_grad_norm_(network.parameters(), 5, error_if_nonfinite=True)
         for optimiser in optimisers:
             optimiser.param_groups[0]["lr"] = rate * min(step / WARM_UP, 1, 0.01 + (1 - step / steps) / 0.6)
@@ -108,11 +108,12 @@ def train_segmenter(
         recent.append(terms.detach())
         if step % 4 == 0 or step == steps:
             average.update_parameters(network.segmenter)
-        if rank == 0 and (step % SAVE_EVERY == 0 or step == steps):
+        if machine.leads and (step % SAVE_EVERY == 0 or step == steps):
             progress.set_postfix(dict(zip(losses, torch.stack(recent).mean(0).tolist(), strict=True)))
             recent.clear()
             states = [part.state_dict() for part in stateful]
             torch.save({"version": CHECKPOINT_VERSION, "step": step, "states": states}, checkpoint.with_suffix(".new"))
             checkpoint.with_suffix(".new").replace(checkpoint)
+    machine.average(average.module.buffers())
     segmenter.load_state_dict(average.module.state_dict())
     return segmenter.cpu().eval()

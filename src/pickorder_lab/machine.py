@@ -29,10 +29,22 @@ class Machine:
     def leads(self) -> bool:
         return self.rank == 0
 
-    def mixed_precision(self) -> torch.autocast:
+    @property
+    def has_bfloat16(self) -> bool:
         cuda = self.device.type == "cuda"
-        native = torch.cuda.is_bf16_supported(False) if cuda else torch.cpu._is_avx512_bf16_supported()
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=native)
+        return bool(torch.cuda.is_bf16_supported(False) if cuda else torch.cpu._is_avx512_bf16_supported())
+
+    def mixed_precision(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.has_bfloat16)
+
+    def average(self, tensors: Iterable[torch.Tensor | None]) -> None:
+        """Set each floating-point tensor to its mean over the processes."""
+        if self.processes > 1:
+            floats = [tensor for tensor in tensors if tensor is not None and tensor.is_floating_point()]
+            means = torch.cat([tensor.flatten() for tensor in floats]).to(self.device) / self.processes
+            distributed.all_reduce(means)
+            for tensor, mean in zip(floats, means.split([tensor.numel() for tensor in floats]), strict=True):
+                tensor.copy_(mean.view(tensor.shape))
 
     def share(self, jobs: Sequence[T]) -> Iterator[T]:
         """This process's jobs. The loop over them ends when every process has done its own."""
@@ -55,6 +67,9 @@ class Machine:
                 if len(pending) > READERS:
                     yield pending.popleft().result()
             yield from (future.result() for future in pending)
+
+
+ONE_CPU = Machine(torch.device("cpu"))
 
 
 @contextmanager
