@@ -28,6 +28,7 @@ from .samples import CROP, WHOLE, make_batch
 CHECKPOINT_VERSION = 1
 SAVE_EVERY = 200
 WARM_UP = 60
+SETTLING_SHARE = 0.3  # of the steps, at the end, normalise as users will, without the noise of a small batch
 
 
 def from_imagenet() -> Segmenter:
@@ -95,6 +96,8 @@ def train_segmenter(
     batches = DataLoader(_Batches(folders, range(done, steps), batch_size, rank), None, num_workers=workers)
     progress, recent = tqdm(batches, total=steps, initial=done, unit="step", disable=rank > 0, mininterval=5), []
     for step, batch in enumerate(progress, done + 1):
+        if network.training and step > max((1 - SETTLING_SHARE) * steps, WARM_UP):
+            machine.average(network.eval().buffers())
         with machine.mixed_precision():
             losses = forward({key: value.to(device) for key, value in batch.items()})
         network.zero_grad()
