@@ -8,9 +8,9 @@ from click.testing import CliRunner
 import pickorder
 from pickorder_lab.cli import main
 from pickorder_lab.frames import find_frames, read_labelled
-from pickorder_lab.sim import physics, scenes, shapes, surroundings
+from pickorder_lab.sim import household, physics, scenes, shapes, surroundings
 from pickorder_lab.sim.library import load_body, load_library
-from pickorder_lab.sim.meshes import box, pose, solid, transform
+from pickorder_lab.sim.meshes import Body, box, make_mesh, pose, solid, transform
 from pickorder_lab.sim.render import Lens, Renderer, random_lens
 from pickorder_lab.sim.sensor import sense
 
@@ -59,14 +59,24 @@ def test_a_stack_settles_and_says_what_rests_on_what():
     assert np.argwhere(rests_on).tolist() == [[1, 0]]
 
 
-def test_every_kind_of_shape_stays_in_a_tote():
+@pytest.mark.parametrize("cardboard", [False, True])
+def test_every_kind_of_shape_stays_in_a_tote(cardboard):
     rng, size_m = np.random.default_rng(0), np.array([0.5, 0.4, 0.3])
-    objects = [kind(rng).centred() for kind in shapes.KINDS]
-    tote = surroundings.tote(rng, size_m, 0)
+    objects = [kind(rng).centred() for kind in (household.KINDS if cardboard else shapes.KINDS)]
+    tote = surroundings.open_carton(rng, size_m) if cardboard else surroundings.tote(rng, size_m, 0)
     poses, _ = physics.drop([tote], objects, scenes.arrange(rng, objects, 0.8 * size_m[:2]))
     points_m = np.vstack([transform(T, body.vertices_m) for body, T in zip(objects, poses, strict=True)])
     assert points_m[:, 2].min() > -0.005 and points_m[:, 2].max() < 0.35
     assert (np.abs(points_m[points_m[:, 2] < 0.3, :2]) < size_m[:2] / 2 + 0.006).all()
+
+
+def test_a_stretched_body_keeps_its_normals_square_to_its_faces():
+    vertices_m = np.random.default_rng(0).normal(size=(3, 3))
+    (mesh,) = (
+        Body("facet", [make_mesh(vertices_m, np.array([[0, 1, 2]]), GREY)], []).scaled(np.array([0.5, 1, 2])).meshes
+    )
+    assert mesh.vertices_m == pytest.approx(vertices_m * (0.5, 1, 2))
+    assert np.abs(np.diff(mesh.vertices_m, axis=0) @ mesh.normals[0].T).max() < 1e-9
 
 
 def test_the_sensor_adds_noise_and_holes_but_no_bias():

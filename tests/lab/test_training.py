@@ -79,12 +79,21 @@ def test_training_lowers_the_loss_and_resumes_exactly(frames, tmp_path):
     assert loss(trained) < 0.9 * loss(fresh())
 
 
+def test_the_last_steps_leave_the_batch_norms_alone(frames, tmp_path, monkeypatch):
+    monkeypatch.setattr("pickorder_lab.train.segmenter.WARM_UP", 1)
+    segmenter, checkpoint = Segmenter(), tmp_path / "checkpoint.pt"
+    stem = segmenter.conv1.weight.clone()
+    train_segmenter(segmenter, [frames], checkpoint, 5, 1)
+    assert torch.load(checkpoint, weights_only=True)["states"][0]["segmenter.bn1.num_batches_tracked"] == 3
+    assert torch.allclose(segmenter.conv1.weight, stem)
+
+
 def test_fine_tuning_under_torchrun_gives_a_working_model(frames, tmp_path):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
     torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
-    train = ["-m", "pickorder_lab.cli", "train", frames, "--out", tmp_path, "--steps", "4", *QUICK]
+    train = ["-m", "--", "pickorder_lab.cli", "train", frames, "--out", tmp_path, "--start", "compact", "--steps", "4"]
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
-    subprocess.run([*torchrun, *train], check=True, env=environment, timeout=600)
+    subprocess.run([*torchrun, *train, *QUICK], check=True, env=environment, timeout=600)
     assert torch.load(tmp_path / "checkpoint.pt", weights_only=True)["step"] == 4
     tuned, shipped = Compact.load(tmp_path), Compact.load()
     assert not torch.equal(tuned.segmenter.maps.weight, shipped.segmenter.maps.weight)

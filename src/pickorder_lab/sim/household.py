@@ -85,7 +85,8 @@ def bent(rng: Generator) -> Body:
     return solid("bent", *(rod(a, b, r, texture) for a, b in pairwise(path_m)))
 
 
+KINDS = (pot, pot, pot, pot, basket, studded, studded, drink, drink, shoe, bent, bent)
+
+
 def random_household(rng: Generator) -> Body:
-    return (pot, pot, pot, pot, basket, studded, studded, drink, drink, shoe, bent, bent)[rng.integers(12)](
-        rng
-    ).centred()
+    return KINDS[rng.integers(len(KINDS))](rng).centred()

@@ -25,7 +25,7 @@ from .losses import SegmenterLoss
 from .muon import Muon
 from .samples import CROP, WHOLE, make_batch
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
 SAVE_EVERY = 200
 WARM_UP = 60
 SETTLING_SHARE = 0.3  # of the steps, at the end, normalise as users will, without the noise of a small batch
