@@ -7,7 +7,8 @@ from statistics import fmean
 
 from pickorder.instance import Instance, pile_on, removal_order
 
-# How much visibility each kind of doubt is worth, when it is certain.
+# How much visibility each kind of doubt is worth to the first pick, when it is certain. Later picks pay the same
+# from their `_prospect`.
 NOT_WHOLE, NOT_CLEAR, BEARS_WEIGHT, NO_DEPTH, CUT = 0.2, 0.2, 0.06, 0.1, 0.15
 OUTSIDE = 1e4  # what is covered from outside the region goes last, with all that lies under it
 
@@ -24,11 +25,13 @@ def _penalties(instance: Instance) -> dict[str, float]:
 
 def _prospect(instance: Instance) -> float:
     """Visibility and its interval, on a scale that is stretched near 1, where most objects of a pile's top lie."""
+    if instance.visibility == 0:  # too small to assess, so its wide interval promises nothing
+        return 0.0
     return fmean([value + value**8 for value in (instance.visibility, *instance.visibility_interval)])
 
 
 def by_default(instances: Sequence[Instance]) -> list[Instance]:
-    """Nothing before what covers it. Otherwise visibility leads, and doubts break its near-ties."""
+    """Nothing before what covers it. Otherwise visibility leads; doubts, and later its interval, break near-ties."""
     penalties = {instance: _penalties(instance) for instance in instances}
     costs = {one: sum(penalties[one].values()) + OUTSIDE * one.covered_from_outside for one in instances}
     first = removal_order(sorted(instances, key=lambda one: costs[one] - one.visibility))[:1]

@@ -63,5 +63,5 @@ def main() -> None:
     """Make data for pickorder, train it and measure it."""
 
 
-if __name__ == "__main__":  # for `torchrun -m pickorder_lab.cli`
+if __name__ == "__main__":  # for `torchrun -m -- pickorder_lab.cli`
     main()

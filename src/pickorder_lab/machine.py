@@ -46,6 +46,13 @@ class Machine:
             for tensor, mean in zip(floats, means.split([tensor.numel() for tensor in floats]), strict=True):
                 tensor.copy_(mean.view(tensor.shape))
 
+    def leaders(self, value: T) -> T:
+        """The leading process's value, in every process."""
+        values = [value]
+        if self.processes > 1:
+            distributed.broadcast_object_list(values)
+        return values[0]
+
     def share(self, jobs: Sequence[T]) -> Iterator[T]:
         """This process's jobs. The loop over them ends when every process has done its own."""
         yield from jobs[self.rank :: self.processes]

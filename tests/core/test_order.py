@@ -41,6 +41,12 @@ def test_after_the_first_pick_a_narrow_interval_goes_before_a_wide_one():
     assert by_default([unsure, sure, first]) == [first, sure, unsure]
 
 
+def test_a_mask_too_small_to_assess_goes_last():
+    speck = instance(0, confidence=0, visibility_interval=(0, 1), p_liftable=0)
+    first, buried = instance(0.99), instance(0.1)
+    assert by_default([speck, buried, first]) == [first, buried, speck]
+
+
 def test_a_cut_object_follows_the_surely_uncovered_ones_and_leads_the_hidden():
     whole = [instance(0.99, visibility_interval=(low, 1)) for low in (0.99, 0.95)]
     cut, hidden = instance(0.99, visibility_interval=(0.99, 1)), instance(0.88)

@@ -26,7 +26,7 @@ THEMES = [
 EXTRAS = [
     (surroundings.robot, 0.25),
     (surroundings.reaching_arm, 0.15),
-    (surroundings.reaching_arm, 0.05),
+    (surroundings.reaching_arm, 0.05),  # some robots have two
     (surroundings.cable, 0.15),
     (surroundings.machinery, 0.2),
 ]
@@ -56,6 +56,8 @@ def _reprinted(rng: Generator, body: Body, library: Sequence[Body]) -> Body:
     if not library or rng.random() > 0.25:
         return body
     old, new = body.meshes[0].texture, library[int(rng.integers(len(library)))].meshes[0].texture
+    if (new == new[0, 0]).all():  # a mesh with no print
+        return body
     return replace(body, meshes=[replace(m, texture=new) if m.texture is old else m for m in body.meshes])
 
 

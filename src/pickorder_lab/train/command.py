@@ -55,6 +55,7 @@ def command(
     network = Compact(from_imagenet()) if start == "imagenet" else Compact.load(start)
     out.mkdir(parents=True, exist_ok=True)
     with this_machine() as machine:
+        stages = machine.leaders(stages)  # a simulator may have added frames between two processes' listings
         train_segmenter(network.segmenter, folders, out / "checkpoint.pt", steps, batch_size, rate, compiled, machine)
         network.round_for_storage()
         examples = (sample.read() for sample in stages["head"][:: len(stages["head"]) // RANGE_FRAMES + 1])

@@ -123,10 +123,11 @@ def _loss(head: Head, examples: Sequence[Example]) -> Tensor:
 
 
 def fit(head: Head, examples: Sequence[Example], epochs: int, machine: Machine) -> None:
-    rng, batches = np.random.default_rng(0), max(len(examples) // 24, 1)
+    size = np.clip(48 // machine.processes, 1, 24)  # or many processes would leave too few steps
+    rng, batches = np.random.default_rng(0), max(len(examples) // int(size), 1)
     optimiser = torch.optim.AdamW(head.train().parameters(), weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, epochs * batches + 20, pct_start=0.1)
-    for _ in (progress := tqdm(range(epochs), unit="epoch")):
+    for _ in (progress := tqdm(range(epochs), unit="epoch", disable=not machine.leads)):
         losses = []
         for batch in np.array_split(rng.permutation(len(examples)), batches):
             optimiser.zero_grad()

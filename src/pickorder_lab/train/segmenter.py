@@ -76,7 +76,7 @@ def train_segmenter(
 ) -> Segmenter:
     """Train until step `steps`, from `checkpoint` if it exists, and return the running average of the weights."""
     device, rank = machine.device, machine.rank
-    for stem in segmenter.conv1, segmenter.bn1:  # keeps filters learnt from photographs, and saves a tenth of the time
+    for stem in segmenter.conv1, segmenter.bn1:  # its filters suit any picture, and this saves a tenth of the time
         stem.requires_grad_(False)
     network = SegmenterLoss(segmenter).to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     average = AveragedModel(network.segmenter, multi_avg_fn=get_ema_multi_avg_fn(0.97), use_buffers=True)
@@ -117,6 +117,6 @@ def train_segmenter(
             states = [part.state_dict() for part in stateful]
             torch.save({"version": CHECKPOINT_VERSION, "step": step, "states": states}, checkpoint.with_suffix(".new"))
             checkpoint.with_suffix(".new").replace(checkpoint)
-    machine.average(average.module.buffers())
+    machine.average(average.module.buffers())  # each process has its own batch statistics
     segmenter.load_state_dict(average.module.state_dict())
     return segmenter.cpu().eval()
