@@ -7,7 +7,7 @@ import scipy
 
 from pickorder.masks import bounds, window
 
-EDGE = 0.1  # low, because the head can undo a needless cut but not a missed one
+EDGE = 0.05  # low, because the head can undo a needless cut but not a missed one
 SMALLEST_SEED_PX = 3
 SMALLEST_OBJECT_PX = 12
 _FLOOD_LEVELS = (0.2, 0.35, 0.5, 0.7, 2, 2, 2)
