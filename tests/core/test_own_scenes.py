@@ -28,7 +28,7 @@ def photo(scene):
     return RGBD(rgb.clip(0, 255), flat.depth + rng.normal(0, 0.001, flat.shape), flat.intrinsics)
 
 
-@pytest.mark.parametrize(("focal_px", "tilt_deg", "noise_m"), [(380, 30, 0.002), (900, 20, 0.003)])
+@pytest.mark.parametrize(("focal_px", "tilt_deg", "noise_m"), [(380, 30, 0.002), (900, 20, 0.003), (600, 0, 0.006)])
 def test_defaults_hold_with_noisy_depth_another_lens_and_a_tilted_view(focal_px, tilt_deg, noise_m):
     objects = [brick((0.16, 0.1, 0.04)), brick((0.06, 0.14, 0.04), 0.04, 0, 20, 0.04), Ball(0.04, (-0.15, 0.02, 0.04))]
     scene = Scene(objects, tilt_deg=tilt_deg, lens=Intrinsics(focal_px, focal_px, 330, 232, (-0.05, 0.02, 0, 0)))
