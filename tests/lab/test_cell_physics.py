@@ -9,7 +9,7 @@ from pickorder_lab.cell import piles
 from pickorder_lab.cell.lift import Hoist
 from pickorder_lab.cell.seal import sealed_object
 from pickorder_lab.cell.world import PhysicsWorld, Setup
-from pickorder_lab.sim import surroundings, textures
+from pickorder_lab.sim import containers, textures
 from pickorder_lab.sim.meshes import box, loft, pose, solid
 
 PAINT = textures.plain(np.random.default_rng(0))
@@ -18,7 +18,7 @@ CHUTE_M = np.array([0.0, -0.4])
 
 def blocks(*sizes_and_centres_m):
     size_m = np.array(piles.TOTE_M)
-    tote = surroundings.tote(np.random.default_rng(0), size_m, 0)
+    tote = containers.tote(np.random.default_rng(0), size_m, 0)
     objects = [solid("block", box(size, PAINT)) for size, _ in sizes_and_centres_m]
     return piles.Pile(size_m, [tote], objects, np.array([pose(centre) for _, centre in sizes_and_centres_m]))
 

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from click.testing import CliRunner
 import pickorder
 from pickorder_lab.cli import main
 from pickorder_lab.frames import find_frames, read_labelled
-from pickorder_lab.sim import household, physics, scenes, shapes, surroundings
+from pickorder_lab.sim import containers, household, physics, scenes, shapes
 from pickorder_lab.sim.library import load_body, load_library
 from pickorder_lab.sim.meshes import Body, box, make_mesh, pose, solid, transform
 from pickorder_lab.sim.render import Lens, Renderer, random_lens
@@ -59,12 +60,13 @@ def test_a_stack_settles_and_says_what_rests_on_what():
     assert np.argwhere(rests_on).tolist() == [[1, 0]]
 
 
-@pytest.mark.parametrize("cardboard", [False, True])
-def test_every_kind_of_shape_stays_in_a_tote(cardboard):
+@pytest.mark.parametrize("container", [partial(containers.tote, taper=0), containers.open_carton, containers.crate])
+def test_every_kind_of_shape_stays_in_a_container(container):
     rng, size_m = np.random.default_rng(0), np.array([0.5, 0.4, 0.3])
-    objects = [kind(rng).centred() for kind in (household.KINDS if cardboard else shapes.KINDS)]
-    tote = surroundings.open_carton(rng, size_m) if cardboard else surroundings.tote(rng, size_m, 0)
-    poses, _ = physics.drop([tote], objects, scenes.arrange(rng, objects, 0.8 * size_m[:2]))
+    objects = [
+        kind(rng).centred() for kind in (household.KINDS if container is containers.open_carton else shapes.KINDS)
+    ]
+    poses, _ = physics.drop([container(rng, size_m)], objects, scenes.arrange(rng, objects, 0.8 * size_m[:2]))
     points_m = np.vstack([transform(T, body.vertices_m) for body, T in zip(objects, poses, strict=True)])
     assert points_m[:, 2].min() > -0.005 and points_m[:, 2].max() < 0.35
     assert (np.abs(points_m[points_m[:, 2] < 0.3, :2]) < size_m[:2] / 2 + 0.006).all()
@@ -99,6 +101,11 @@ def test_a_resumed_run_and_a_parallel_one_write_the_same_frames(tmp_path):
         assert all(mask[frame.labels == k].all() for k, mask in enumerate(frame.amodal, 1))
     refused = simulate(tmp_path / "b", "--scenes", 4, "--empty")
     assert refused.exit_code == 1 and "with other empty" in refused.output
+
+
+def test_scenes_can_be_kept_to_one_place(tmp_path):
+    simulate(tmp_path, "--scenes", 4, "--place", "shelf", "--empty")
+    assert [json.loads(path.read_text())["place"] for path in tmp_path.glob("*/scene.json")] == ["shelf"] * 8
 
 
 def test_the_users_meshes_are_used_and_millimetres_need_their_unit(tmp_path):

@@ -10,7 +10,7 @@ import numpy as np
 from pickorder import Box
 from pickorder_lab.cell.camera import as_frame, labelled, overhead_lens
 from pickorder_lab.cell.piles import FOR_CUP, Pile, Sizes, random_pile, sized_object
-from pickorder_lab.sim import surroundings, textures
+from pickorder_lab.sim import containers, textures
 from pickorder_lab.sim.meshes import Body, box, pose
 from pickorder_lab.sim.render import Lens
 
@@ -39,7 +39,7 @@ def crowd() -> Scene:
         place_m = *((cell - (grid - 1) / 2) * _CELL_M), rng.uniform(0.03, 0.05)
         poses.append(pose(place_m, (0, 0, rng.uniform(0, np.pi))) @ pose(rotvec_rad=(0, rng.uniform(1, 2), 0)))
     table = Body("table", [box((2.4, 2.4, 0.02), textures.for_surface(rng), (0, 0, -0.014))], [])
-    pile = Pile(size_m, [surroundings.tote(rng, size_m, taper=0), table], objects, np.array(poses))
+    pile = Pile(size_m, [containers.tote(rng, size_m, taper=0), table], objects, np.array(poses))
     lens = overhead_lens(size_m)
     return _seen(rng, pile, replace(lens, focal_px=1.35 * lens.focal_px))  # the tote fills the frame
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from pickorder.errors import InputError
-from pickorder_lab.sim import physics, scenes, shapes, surroundings, textures
+from pickorder_lab.sim import containers, physics, scenes, shapes, textures
 from pickorder_lab.sim.meshes import Body, box
 
 TOTE_M = (0.3, 0.4, 0.1)
@@ -102,7 +102,7 @@ def random_pile(rng: Generator, sizes: Sizes, library: Sequence[Body] = (), size
     """Ten to fourteen objects, heaped in a tote on a table."""
     tote_m = np.array(size_m)
     table = Body("table", [box((1.6, 1.6, 0.02), textures.for_surface(rng), (0, 0, -0.014))], [])
-    fixtures = [surroundings.tote(rng, tote_m, taper=0), table]
+    fixtures = [containers.tote(rng, tote_m, taper=0), table]
     for _ in range(20):
         objects = [sized_object(rng, sizes, library) for _ in range(rng.integers(LEAST_OBJECTS, MOST_OBJECTS + 1))]
         pile = Pile(tote_m, fixtures, objects, scenes.arrange(rng, objects, _HEAPED * tote_m[:2]))

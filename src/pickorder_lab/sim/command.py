@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from .generate import Recipe, simulate
+from .scenes import PLACES
 
 _SIDE = click.IntRange(32, 4096)
 
@@ -22,6 +23,7 @@ _SIDE = click.IntRange(32, 4096)
 @click.option("--seed", default=Recipe.seed, show_default=True, type=click.IntRange(0))
 @click.option("--width", default=Recipe.width, show_default=True, type=_SIDE)
 @click.option("--height", default=Recipe.height, show_default=True, type=_SIDE)
+@click.option("--place", type=click.Choice(list(PLACES)), help="By default, a mix.")
 @click.option("--empty", is_flag=True, help="Leave every scene without objects.")
 @click.option("--workers", default=os.cpu_count(), type=click.IntRange(1), help="By default, one a core.")
 def command(folder: Path, scenes: int, workers: int, **recipe: Any) -> None:

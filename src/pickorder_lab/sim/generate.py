@@ -35,6 +35,7 @@ class Recipe:
     objects: Path | None = None
     empty: bool = False
     mesh_unit_m: float = 1.0
+    place: str | None = None
 
     @property
     def library(self) -> tuple[Body, ...]:
@@ -73,7 +74,7 @@ def _frame_folder(folder: Path, recipe: Recipe, index: int, view: int) -> Path:
 
 def write_scene(folder: Path, recipe: Recipe, index: int) -> None:
     rng = np.random.default_rng([recipe.seed, index])
-    scene = random_scene(rng, recipe.library, recipe.empty)
+    scene = random_scene(rng, recipe.library, recipe.empty, recipe.place)
     renderer = Renderer(scene.fixtures, scene.objects, scene.T_world_objects)
     for k in range(recipe.views):
         for _ in range(5):  # a camera may land behind a wall or inside the robot

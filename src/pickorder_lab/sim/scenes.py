@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
-from . import physics, shapes, surroundings
+from . import containers, physics, shapes, surroundings
 from .awkward import random_awkward
 from .household import drink, random_household
 from .meshes import Body, pose
@@ -17,6 +17,7 @@ from .meshes import Body, pose
 PLACES = {"tote": 0.5, "table": 0.45, "shelf": 0.05}
 EMPTY_SHARE = 0.04
 CROSSED_SHARE = 0.2  # of tables: objects that show on both sides of another, which chance seldom gives
+STUFFED_SHARE = 0.2  # of totes: goods on end in a low carton, of which only slivers show
 SPARSE_SHARE = 0.25  # a few objects, anywhere: without these, whatever lies away from a pile is learnt as background
 THEMES = [
     (shapes.flat_pack, shapes.flat_pack, shapes.bag),  # which depth hardly tells apart
@@ -61,8 +62,11 @@ def _reprinted(rng: Generator, body: Body, library: Sequence[Body]) -> Body:
     return replace(body, meshes=[replace(m, texture=new) if m.texture is old else m for m in body.meshes])
 
 
-def random_scene(rng: Generator, library: Sequence[Body] = (), empty: bool = False) -> Scene:
-    place = str(rng.choice(list(PLACES), p=list(PLACES.values())))
+def random_scene(rng: Generator, library: Sequence[Body] = (), empty: bool = False, place: str | None = None) -> Scene:
+    place = place or str(rng.choice(list(PLACES), p=list(PLACES.values())))
+    if place == "tote" and not empty and rng.random() < STUFFED_SHARE:
+        size_m = rng.uniform((0.2, 0.15, 0.06), (0.36, 0.24, 0.15))
+        return settled_scene(place, size_m, _fixtures(rng, place, size_m, 0.8), *_stuffed(rng, library, size_m))
     sparse = rng.random() < SPARSE_SHARE
     length_m = rng.uniform(0.4, 0.9) if sparse and place == "table" else rng.uniform(0.24, 0.6)
     height_m = rng.uniform(0.3, 0.45) if place == "shelf" else shapes.log_uniform(rng, 0.06, 0.24)
@@ -116,11 +120,15 @@ def settled_scene(
 def _fixtures(rng: Generator, place: str, size_m: np.ndarray, carton_share: float) -> list[Body]:
     half_m = size_m[:2] / 2 + 0.1
     if place == "shelf":
-        return [surroundings.shelf(rng, size_m), surroundings.room(rng, half_m + 0.8, -rng.uniform(0.6, 1.2))]
+        return [containers.shelf(rng, size_m), surroundings.room(rng, half_m + 0.8, -rng.uniform(0.6, 1.2))]
     fixtures, top_m = [], 0.0
     if place == "tote":
-        taper, in_carton, top_m = rng.choice([0, rng.uniform(0.03, 0.35)]), rng.random() < carton_share, -0.004
-        fixtures = [surroundings.open_carton(rng, size_m) if in_carton else surroundings.tote(rng, size_m, taper)]
+        taper, top_m = rng.choice([0, rng.uniform(0.03, 0.35)]), -0.004
+        if rng.random() < carton_share:
+            fixtures = [containers.open_carton(rng, size_m)]
+        else:
+            plain = containers.crate(rng, size_m) if rng.random() < 0.25 else containers.tote(rng, size_m, taper)
+            fixtures = [containers.moulded(rng, plain, size_m) if rng.random() < 0.25 else plain]
         if rng.random() < 0.12:  # an empty twin beside it
             beside_m = np.roll([1, 0, 0], rng.integers(2)) * (size_m + 2 * taper * size_m[2] + rng.uniform(0.06, 0.2))
             fixtures.append(replace(fixtures[0].moved(pose(beside_m * rng.choice([-1, 1]))), hulls_m=[]))
@@ -142,12 +150,16 @@ def _square_on(rng: Generator, body: Body) -> np.ndarray:
     return pose(rotvec_rad=lying if rng.random() < 0.4 and body.name != "vessel" else (0, 0, 0))
 
 
-def arrange(rng: Generator, objects: Sequence[Body], area_m: np.ndarray, upright: bool = False) -> np.ndarray:
+def arrange(
+    rng: Generator, objects: Sequence[Body], area_m: np.ndarray, upright: bool = False, turns: Sequence[np.ndarray] = ()
+) -> np.ndarray:
     """Starting poses that do not overlap: each object's bounding box sits on the ones before it."""
     poses, boxes_m = [], np.zeros((0, 2, 3))
     common_yaw = rng.uniform(0, 7) * rng.integers(2)
-    for body in objects:
-        if upright:
+    for k, body in enumerate(objects):
+        if turns:
+            T = turns[k].copy()
+        elif upright:
             yaw = common_yaw if rng.random() < 0.4 else rng.uniform(0, 7)
             T = pose(rotvec_rad=(0, 0, yaw)) @ _square_on(rng, body)
         else:
@@ -172,16 +184,19 @@ def arrange(rng: Generator, objects: Sequence[Body], area_m: np.ndarray, upright
     return np.reshape(poses, (-1, 4, 4))
 
 
+def _longest_along_x(rng: Generator, body: Body, length_m: float) -> Body:
+    T = np.eye(4)
+    T[:3, :3] = np.eye(3)[np.argsort(-body.size_m)[[0, 1, 2] if rng.random() < 0.6 else [0, 2, 1]]]
+    T[2] *= np.linalg.det(T)
+    return body.moved(T).scaled(length_m / body.size_m.max())
+
+
 def _crossed(rng: Generator, library: Sequence[Body], size_m: np.ndarray) -> tuple[list[Body], np.ndarray]:
     """Lying objects, each with a narrower one across it or standing before it. Some are two, end to end."""
 
     def draw(length_m: float) -> Body:
         kind = (shapes.carton, shapes.carton, shapes.can, shapes.bottle, None)[rng.integers(5)]
-        body = kind(rng).centred() if kind else random_object(rng, library)
-        T = np.eye(4)
-        T[:3, :3] = np.eye(3)[np.argsort(-body.size_m)[[0, 1, 2] if rng.random() < 0.6 else [0, 2, 1]]]
-        T[2] *= np.linalg.det(T)
-        return body.moved(T).scaled(length_m / body.size_m.max())  # longest along x
+        return _longest_along_x(rng, kind(rng).centred() if kind else random_object(rng, library), length_m)
 
     objects, poses = [], []
     for x_m in [[0.0], [-0.16, 0.16]][rng.integers(2)]:
@@ -199,6 +214,18 @@ def _crossed(rng: Generator, library: Sequence[Body], size_m: np.ndarray) -> tup
         objects += [*under, over]
         poses += [T_world_group @ T for T in (*places, pose((rng.normal(0, 0.08 * length_m), *at_m)) @ turn)]
     return objects, np.array(poses)
+
+
+def _stuffed(rng: Generator, library: Sequence[Body], size_m: np.ndarray) -> tuple[list[Body], np.ndarray]:
+    """Copies of a few goods, dropped on end so that they lean on each other and over the rim."""
+    makers = [(drink, drink, shapes.carton, shapes.can, shapes.bottle, None)[k] for k in rng.integers(6, size=3)]
+    kinds = [_reprinted(rng, make(rng).centred(), library) if make else random_object(rng, library) for make in makers]
+    kinds = [_longest_along_x(rng, body, rng.uniform(0.1, 0.25)) for body in kinds[: rng.integers(1, 4)]]
+    kinds = [body.scaled(min(1, 0.5 * size_m[1] / body.size_m[1:].max())) for body in kinds]
+    objects = [kinds[k] for k in rng.integers(len(kinds), size=rng.integers(4, 15))]
+    leans_rad = rng.normal(0, rng.uniform(0.05, 0.4), len(objects)) - np.pi / 2
+    turns = [pose(rotvec_rad=(0, 0, rng.uniform(0, 7))) @ pose(rotvec_rad=(0, lean_rad, 0)) for lean_rad in leans_rad]
+    return objects, arrange(rng, objects, size_m[:2], turns=turns)
 
 
 def _rows(rng: Generator, body: Body, size_m: np.ndarray) -> tuple[list[Body], np.ndarray]:

@@ -1,4 +1,4 @@
-"""Everything in a cell that is not to be picked. The work area is centred on the origin, with its floor at z = 0."""
+"""What stands under and around the work area, which is centred on the origin, with its floor at z = 0."""
 
 from __future__ import annotations
 
@@ -9,78 +9,13 @@ import numpy as np
 from numpy.random import Generator
 
 from . import textures
-from .meshes import Body, Mesh, box, loft, pose, rod, solid, unit
+from .meshes import Body, Mesh, box, loft, pose, rod, unit
 from .shapes import log_uniform, random_shape
 
 
 def _tiled(rng: Generator, mesh: Mesh) -> Mesh:
     repeats = np.ptp(mesh.vertices_m, axis=0).max() / log_uniform(rng, 0.15, 1.0)
     return replace(mesh, uv=mesh.uv * repeats)
-
-
-def tote(rng: Generator, size_m: np.ndarray, taper: float) -> Body:
-    """An open box whose floor measures size_m[:2]; the walls lean out by `taper` metres per metre of height."""
-    x, y, h = size_m[0] / 2, size_m[1] / 2, size_m[2]
-    wall_m, flare_m = log_uniform(rng, 0.003, 0.02), taper * h
-    lip_m = wall_m + rng.choice([0, rng.uniform(0.005, 0.025)])
-    texture = textures.plain(rng) if rng.random() < 0.75 else textures.for_surface(rng)
-    if cardboard := rng.random() < 0.2:
-        wall_m = lip_m = 0.004
-        texture = textures.plain(rng, np.array([200, 160, 115]) * rng.uniform(0.5, 1.1))
-    step_m, fillet_m = rng.choice([0, 0, rng.uniform(0.003, 0.012)]), rng.choice([0.0005, rng.uniform(0.003, 0.015)])
-    ledge = rng.uniform(0.5, 0.8)
-    outside = [(wall_m, -0.004), (flare_m + step_m + wall_m, h - 0.012)]
-    rim = [(flare_m + step_m + lip_m, h - 0.012), (flare_m + step_m + lip_m, h), (flare_m + step_m, h)]
-    inside = [(flare_m * ledge + step_m, h * ledge), (flare_m * ledge, h * ledge), (0, fillet_m), (-fillet_m, 0)]
-    roundness = rng.choice([0.005, rng.uniform(0.05, 0.25)])
-    meshes = [loft([(x + d, y + d, z) for d, z in outside + rim + inside], texture, roundness, 4)]
-    if rng.random() < 0.35 and not cardboard:
-        rib_m, count = rng.uniform(0.003, 0.008), rng.integers(2, 8)
-        for t in np.linspace(-0.8, 0.8, count):
-            for a, b in ((t, 1), (t, -1), (1, t), (-1, t)):
-                top_m = (a * (x + flare_m), b * (y + flare_m), h - 0.01)
-                meshes.append(rod((a * x, b * y, 0), top_m, rib_m, texture))
-    if rng.random() < 0.25:  # mouldings in the floor
-        for t in np.linspace(-0.7, 0.7, rng.integers(1, 6)):
-            meshes.append(box((0.012, 1.5 * y, 0.004), texture, (t * x, 0, 0)))
-    if rng.random() < 0.15:
-        meshes += sheets(rng, 0.5 * min(x, y), 1, 0.07, 0.0005)
-    levels = [(0.0, -0.004), (0.02, -0.004), (flare_m, h), (flare_m + 0.02, h)]
-    corners = [(1, 1), (-1, 1), (-1, -1), (1, -1)]
-    walls = [
-        np.array([(a * (x + d), b * (y + d), z) for a, b in (corners[k - 1], corners[k]) for d, z in levels])
-        for k in range(4)
-    ]
-    return Body("tote", meshes, walls)
-
-
-def open_carton(rng: Generator, size_m: np.ndarray) -> Body:
-    """Cardboard, often printed, with any of its flaps folded outwards."""
-    x, y, h = size_m
-    texture = textures.plain(rng, np.array([200, 165, 125]) * rng.uniform(0.5, 1.15) + rng.normal(0, 6, 3))
-    if rng.random() < 0.6:
-        ink = textures.packaging(rng).min(2, keepdims=True)
-        texture = np.where(ink < np.quantile(ink, 0.1), texture // 3, texture)
-    walls, flaps, flap_share = [], [], rng.choice([0, 0.8])
-    for quarter in range(4):
-        width_m, out_m = (y, x / 2) if quarter % 2 else (x, y / 2)
-        T = pose(rotvec_rad=(0, 0, quarter * np.pi / 2)) @ pose((0, out_m + 0.002, h))
-        walls.append(box((width_m + 0.008, 0.004, h), texture, (0, 0, -h / 2)).moved(T))
-        if rng.random() < flap_share:
-            hinge = pose(rotvec_rad=(-rng.uniform(0.3, 2.6), 0, 0))
-            flaps.append(box((width_m, 0.003, 0.4 * y), texture, (0, 0, 0.2 * y)).moved(T @ hinge))
-    floor = box((x, y, 0.004), texture, (0, 0, -0.002))
-    return replace(solid("carton", *walls), meshes=[*walls, *flaps, floor])
-
-
-def shelf(rng: Generator, size_m: np.ndarray) -> Body:
-    """A compartment that is open towards -y, with more of the cabinet above and below it."""
-    x, y, h = size_m
-    t, texture = rng.uniform(0.01, 0.025), textures.for_surface(rng)
-    sides = [box((t, y, 4 * h), texture, (side * (x + t) / 2, 0, 0)) for side in (-1, 1)]
-    boards = [box((x, y, t), texture, (0, 0, level * h - t / 2)) for level in (-1, 0, 1)]
-    walls = solid("shelf", *sides, box((x + 2 * t, t, 4 * h), texture, (0, (y + t) / 2, 0)))
-    return replace(walls, meshes=[*walls.meshes, *boards])
 
 
 def sheets(rng: Generator, spread_m: float, count: int, size_m: float, z_m: float) -> list[Mesh]:
