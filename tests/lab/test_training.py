@@ -17,7 +17,7 @@ from pickorder_lab.frames import STAGES, LabelledFrame, arrangement, find_frames
 from pickorder_lab.sim.generate import Recipe, simulate
 from pickorder_lab.train.losses import SegmenterLoss
 from pickorder_lab.train.muon import WEIGHT_DECAY, Muon
-from pickorder_lab.train.samples import WHOLE, make_batch, make_sample
+from pickorder_lab.train.samples import WHOLE, make_batch, make_sample, varied
 from pickorder_lab.train.segmenter import train_segmenter
 
 QUICK = ["--batch-size", "2", "--head-epochs", "1", "--head-frames", "4"]
@@ -44,6 +44,18 @@ def test_targets_mark_the_covered_side_of_a_boundary():
     sample = make_sample(np.random.default_rng(0), frame, WHOLE)
     assert [np.flatnonzero(target.any(1)).tolist() for target in sample["maps"][1:]] == [[99, 100], [98, 99]]
     assert sample["truth"][0, :2].tolist() == [1, 0.5]
+
+
+def test_a_varied_frame_keeps_its_colours_depth_and_labels_together():
+    amodal = np.zeros((2, *WHOLE), bool)
+    amodal[0, 50:150, 20:120], amodal[1, 50:150, 70:150] = True, True
+    labels = np.where(amodal[1], 2, amodal[0])
+    frame = LabelledFrame(np.dstack([np.uint8(100 * labels)] * 3), 900 - 100 * labels, labels, amodal, None)
+    frames = [varied(np.random.default_rng(seed), frame) for seed in range(20)]
+    assert {one.labels[100, 30] for one in frames} == {0, 1}
+    for one in frames:
+        assert (np.rint((900 - one.depth) / 100) == one.labels).all() and one.hidden_share[1, 0] == 0.5
+        assert one.rgb[one.labels == 2].mean() > one.rgb[one.labels == 0].mean() + 50
 
 
 @pytest.mark.parametrize("shape", [(8, 4, 3, 3), (16, 4, 1, 1)])

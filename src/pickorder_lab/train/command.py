@@ -62,7 +62,7 @@ def command(
         graph = export_segmenter(network.segmenter, (View(RGBD(one.rgb, one.depth)).inputs() for one in examples))
         # The head learns from the 8-bit segmenter, as users will run it.
         model = Model(onnx_runner(graph, torch.get_num_threads()), torch_runner(network.head))
-        head_stage = [*stages["head"], *reversed(stages["segmenter"])][:head_frames]
+        head_stage = (2 * [*stages["head"], *reversed(stages["segmenter"])])[:head_frames]
         train_head(network.head, model, head_stage, head_epochs, machine)
     if machine.leads:
         calibrate(network.head, collect(model, stages["calibration"][: head_frames // 4 + 1], joined=True))

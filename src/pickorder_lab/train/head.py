@@ -26,7 +26,10 @@ from pickorder.view import View
 from pickorder_lab.frames import CLIP, UNCOVERED, WHOLE_IOU, LabelledFrame, Sample, as_sample
 from pickorder_lab.machine import Machine
 
+from .samples import varied
+
 COVERAGE = 0.9
+VARIED_SHARE = 0.75
 LEAST_TO_CALIBRATE = 50
 
 
@@ -80,11 +83,13 @@ def _as_users_give(rng: Generator, labels: np.ndarray) -> np.ndarray:
     return numbers[labels].astype(np.int32)
 
 
-def collect(model: Model, paths: Sequence[Path | Sample], joined: bool) -> list[Example]:
+def collect(model: Model, paths: Sequence[Path | Sample], joined: bool, varied_share: float = 0.0) -> list[Example]:
     """Examples from the segmenter's pieces, from the true masks and, once the head can join pieces, from its objects."""
     examples = []
     for number, path in enumerate(tqdm(paths, unit="frame", mininterval=5)):
         frame, rng = as_sample(path).read(), np.random.default_rng(number)
+        if rng.random() < varied_share:
+            frame = varied(rng, frame)
         height, width = frame.labels.shape
         # A region or given masks make the model zoom in.
         middle = (width // 4, height // 4, 3 * width // 4, 3 * height // 4)
@@ -176,7 +181,7 @@ def train_head(head: Head, model: Model, paths: Sequence[Path | Sample], epochs:
     # Equal shares, so that all processes take the same number of steps.
     paths = [paths[k % len(paths)] for k in range(machine.rank, len(paths) + machine.rank, machine.processes)]
     first = len(paths) // 8 + 1
-    examples = collect(model, paths[:first], joined=False)
+    examples = collect(model, paths[:first], False, VARIED_SHARE)
     fit(head, examples, epochs // 2 + 1, machine)
-    examples += collect(model, paths[first:], joined=True)
+    examples += collect(model, paths[first:], True, VARIED_SHARE)
     fit(head, examples, epochs, machine)

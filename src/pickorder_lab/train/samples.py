@@ -59,6 +59,22 @@ def _recoloured(rng: Generator, rgb: np.ndarray) -> np.ndarray:
     return rgb
 
 
+def _roughened(rng: Generator, depth: np.ndarray) -> np.ndarray:
+    """Now and then as from a time-of-flight camera, whose pixels err independently, unlike the simulated sensor's."""
+    if rng.random() < 0.9:
+        return depth
+    return depth * (1 + rng.uniform(0, 0.009) * rng.standard_normal(depth.shape, np.float32))
+
+
+def varied(rng: Generator, frame: LabelledFrame) -> LabelledFrame:
+    """The whole frame, perhaps mirrored, and as another camera might have taken it."""
+    step = rng.choice([-1, 1])
+    rgb, depth, labels = (np.ascontiguousarray(a[:, ::step]) for a in (frame.rgb, frame.depth, frame.labels))
+    return LabelledFrame(
+        _recoloured(rng, rgb), _roughened(rng, depth), labels, frame.amodal[..., ::step], frame.rests_on
+    )
+
+
 def make_sample(rng: Generator, frame: LabelledFrame, size: tuple[int, int]) -> dict[str, np.ndarray]:
     # A crop of a shrunken frame shows the surroundings too, as the model's first glance does.
     zoom = rng.uniform(size[0] / WHOLE[0], 0.8) if size == CROP and rng.random() < 0.15 else 1.0
@@ -81,6 +97,7 @@ def make_sample(rng: Generator, frame: LabelledFrame, size: tuple[int, int]) -> 
         slots[k + 1] = slot + 1
         truth[:, slot] = area_px[k + 1] / np.count_nonzero(amodal[k] | visible), frame.bears[k]
 
+    depth = _roughened(rng, depth)
     readings = depth[::4, ::4][depth[::4, ::4] > 0]
     typical = np.median(readings) * rng.uniform(0.9, 1.1) if len(readings) else 1
     return {
