@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pickorder.definitions import COVER_PROBABILITY
 from pickorder.frame import RGBD
-from pickorder.grouping import fragments, join
+from pickorder.grouping import fragments, join, scraps
 from pickorder.instance import Instance
 from pickorder.masks import BoxXYXY, Patch
 from pickorder.pooling import GIVEN, OBJECTS, PIECES, Graph, describe
@@ -87,7 +88,10 @@ class Model(Detector):
 
     def _find_in(self, view: View) -> tuple[dict[int, Instance], Assessment]:
         *_, found = self.rounds(self.look(view.inputs()))
-        return {label: Instance(view.rgbd, box, crop) for label, box, crop in view.outlines(found.labels)}, found
+        verdict, outlines = found.verdict, view.outlines(found.labels)
+        covers = found.graph.ends[:, verdict.p_covered >= COVER_PROBABILITY]
+        scrap = scraps(found.area_px, covers, verdict.p_whole, verdict.p_object)
+        return {label: Instance(view.rgbd, box, crop) for label, box, crop in outlines if not scrap[label]}, found
 
     def assess(self, rgbd: RGBD, patches: Sequence[Patch]) -> Assessment:
         x0, y0, x1, y1 = zip(*(patch.box_xyxy for patch in patches), strict=True)

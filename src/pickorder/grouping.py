@@ -10,6 +10,7 @@ from pickorder.masks import bounds, window
 EDGE = 0.05  # low, because the head can undo a needless cut but not a missed one
 SMALLEST_SEED_PX = 3
 SMALLEST_OBJECT_PX = 12
+SCRAP_WHOLE, SCRAP_OBJECT, SCRAP_PX = 0.05, 0.8, 100
 _FLOOD_LEVELS = (0.2, 0.35, 0.5, 0.7, 2, 2, 2)
 
 
@@ -73,3 +74,15 @@ def join(area_px: np.ndarray, ends: np.ndarray, p_same: np.ndarray, p_object: np
     kept = (total_px >= SMALLEST_OBJECT_PX) & (object_px > 0.5 * total_px)
     kept[0] = False
     return (kept.cumsum() * kept)[group]
+
+
+def scraps(area_px: np.ndarray, covers: np.ndarray, p_whole: np.ndarray, p_object: np.ndarray) -> np.ndarray:
+    """Which regions are no use to a picker: surely not whole, tiny or perhaps the bin, and lying over nothing.
+
+    `covers` is (2, n): regions, and what covers each. Index 0 is the background.
+    """
+    scrap = (p_whole < SCRAP_WHOLE) & ((area_px < SCRAP_PX) | (p_object < SCRAP_OBJECT))
+    scrap[0] = True
+    under, over = covers
+    scrap[over[~scrap[under]]] = False
+    return np.asarray(scrap)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from pickorder.definitions import COVER_PROBABILITY
 from pickorder.detector import Assessment, Detector
 from pickorder.errors import InputError, NoDepthError
 from pickorder.frame import RGBD
@@ -18,7 +19,6 @@ from pickorder.region import Region, region_mask, seen_share
 
 LEAST_DEPTH_SHARE = 0.02  # of the region, to rank at all
 LEAST_DEPTH_SHARE_IF_EMPTY = 0.25  # and to call it empty
-COVER_PROBABILITY = 0.5
 
 
 def rank_instances(

@@ -1,6 +1,6 @@
 import numpy as np
 
-from pickorder.grouping import fragments, join
+from pickorder.grouping import fragments, join, scraps
 
 
 def both_ways(pairs):
@@ -28,3 +28,17 @@ def test_parts_join_while_specks_and_walls_are_dropped():
     ends, p_same = both_ways([(1, 2, 0.9), (2, 3, 0.8), (0, 1, 0.99)])
     numbers = join(np.array([0, 50, 8, 50, 8, 900]), ends, p_same, np.array([1, 1, 1, 1, 1, 0.2]))
     assert numbers.tolist() == [0, 1, 1, 1, 0, 0]
+
+
+def test_crumbs_and_doubtful_slivers_are_scrap_unless_they_lie_on_an_object():
+    regions = {  # area, p_whole, p_object
+        "background": (0, 0, 0),
+        "small and whole": (30, 0.9, 1),
+        "large part": (900, 0.01, 1),
+        "crumb": (30, 0.01, 1),
+        "rim": (900, 0.01, 0.6),
+        "crumb on the large part": (30, 0.01, 1),
+    }
+    area_px, p_whole, p_object = np.transpose(list(regions.values()))
+    scrap = scraps(area_px, np.array([(2, 5), (3, 4), (3, 1)]).T, p_whole, p_object)
+    assert [name for name, dropped in zip(regions, scrap, strict=True) if dropped] == ["background", "crumb", "rim"]
