@@ -10,6 +10,7 @@ from pickorder.instance import Instance, pile_on, removal_order
 # How much visibility each kind of doubt is worth to the first pick, when it is certain. Later picks pay the same
 # from their `_prospect`.
 NOT_WHOLE, NOT_CLEAR, BEARS_WEIGHT, NO_DEPTH, CUT = 0.2, 0.2, 0.06, 0.1, 0.15
+CUT_AT_BEST = 0.95  # the interval speaks only of what is within the image
 OUTSIDE = 1e4  # what is covered from outside the region goes last, with all that lies under it
 
 
@@ -24,10 +25,9 @@ def _penalties(instance: Instance) -> dict[str, float]:
 
 
 def _prospect(instance: Instance) -> float:
-    """Visibility and its interval, on a scale that is stretched near 1, where most objects of a pile's top lie."""
-    if instance.visibility == 0:  # too small to assess, so its wide interval promises nothing
-        return 0.0
-    return fmean([value + value**8 for value in (instance.visibility, *instance.visibility_interval)])
+    """Visibility, stretched near 1, where the top of a pile lies, and more for what is surely not hidden at all."""
+    low = min(instance.visibility_interval[0], CUT_AT_BEST if instance.cut_by_border else 1)
+    return instance.visibility + instance.visibility**8 / 2 + low**30
 
 
 def by_default(instances: Sequence[Instance]) -> list[Instance]:
