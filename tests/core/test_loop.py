@@ -334,6 +334,22 @@ def test_a_target_that_is_only_nudged_when_a_merged_neighbour_goes_is_not_called
     assert scene.blocks == [] and stop.reason == "retrieved"
 
 
+@pytest.mark.parametrize("shift_m", [0.06, 0.08])
+def test_a_target_that_is_knocked_aside_when_a_merged_neighbour_goes_is_lost_and_not_retrieved(shift_m):
+    target, neighbour = Block(0.5, -0.05, 0.03, side=0.04), Block(0.5, 0.02, 0.03, GREEN, side=0.1)
+    scene = Scene(target, neighbour)
+
+    def merged(frame, region):
+        return Ranking.from_masks(frame, [scene.rank(frame, region).labels > 0])
+
+    def knock(block):
+        target.y -= shift_m
+        return "picked"
+
+    _, stop = finish(scene, FakeRobot(scene, knock), rank=merged, target=scene.pixel_of(0.5, -0.045, 0.03))
+    assert scene.blocks == [target] and stop.reason == "target lost" and "neighbour" in stop.message
+
+
 @pytest.mark.parametrize(("freed", "reason"), [(True, "retrieved"), (False, "nothing graspable")])
 def test_a_hemmed_in_target_costs_its_close_neighbours_and_no_others(freed, reason):
     target, close, far = Block(0.5, 0, 0.03), Block(0.5, 0.07, 0.04, GREEN), Block(0.5, -0.11, 0.04, BLUE)

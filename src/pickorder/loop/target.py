@@ -100,9 +100,7 @@ class TargetTracker:
         elif (label := self._patch.label_if_unmoved(ranking)) is not None:
             found = ranking[label - 1] if label else _lost("it lies where it did, but no object is found there")
         elif self._taken:
-            found = Stop(StopReason.RETRIEVED, "the target was picked, and is no longer where it lay")
-            if self._doubtful and isinstance(left := self._follow(self._patch, ranking, _NUDGED), Instance):
-                found = left
+            found = self._after_taking(self._patch, ranking)
         else:
             found = self._follow(self._patch, ranking, _NUDGED if self._dropped else 1.0)
         if isinstance(found, Instance):
@@ -138,15 +136,28 @@ class TargetTracker:
                 return found
         return _lost("there is no depth on it")
 
-    def _follow(self, patch: _Surface, ranking: Ranking, most_cost: float) -> Instance | Stop:
+    def _after_taking(self, patch: _Surface, ranking: Ranking) -> Instance | Stop:
+        if self._doubtful and self._matches(patch, ranking, _NUDGED):
+            return self._follow(patch, ranking, _NUDGED)
+        # A loose match is too poor to pick, but enough to withhold success, unless it is partly a known neighbour.
+        if self._doubtful and self._matches(patch, ranking, 1.0, most_stayed=0.1):
+            return _lost("what was taken may have been a neighbour, because something like the target has turned up")
+        return Stop(StopReason.RETRIEVED, "the target was picked, and is no longer where it lay")
+
+    def _matches(
+        self, patch: _Surface, ranking: Ranking, most_cost: float, most_stayed: float = 0.8
+    ) -> list[tuple[float, _Surface, Instance]]:
+        """The cheapest first, among the instances that are not largely other objects which stayed put."""
         matches = []
         for instance in ranking:
             surface = _Surface.of(ranking.rgbd, instance.mask, 600)
             stayed = _of_others(surface, *self._looks[-1])
-            if len(stayed) and stayed.mean() < 0.8:
+            if len(stayed) and stayed.mean() < most_stayed:
                 matches.append((*patch.match(surface.take(~stayed)), instance))
-        matches = sorted((match for match in matches if match[0] < most_cost), key=lambda match: match[0])
-        if not matches:
+        return sorted((match for match in matches if match[0] < most_cost), key=lambda match: match[0])
+
+    def _follow(self, patch: _Surface, ranking: Ranking, most_cost: float) -> Instance | Stop:
+        if not (matches := self._matches(patch, ranking, most_cost)):
             return _lost("nothing near where the target lay looks like it: it is hidden, or was knocked away")
         (cost, moved, found), *rivals = matches
         if rivals and rivals[0][0] - cost < _DOUBT:
