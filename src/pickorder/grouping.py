@@ -77,12 +77,14 @@ def join(area_px: np.ndarray, ends: np.ndarray, p_same: np.ndarray, p_object: np
 
 
 def scraps(area_px: np.ndarray, covers: np.ndarray, p_whole: np.ndarray, p_object: np.ndarray) -> np.ndarray:
-    """Which regions are no use to a picker: surely not whole, tiny or perhaps the bin, and lying over nothing.
+    """Which regions are no use to a picker: surely not whole, tiny or perhaps the bin, and not part of a pile.
 
     `covers` is (2, n): regions, and what covers each. Index 0 is the background.
     """
     scrap = (p_whole < SCRAP_WHOLE) & ((area_px < SCRAP_PX) | (p_object < SCRAP_OBJECT))
     scrap[0] = True
-    under, over = covers
-    scrap[over[~scrap[under]]] = False
+    under, over = covers[:, covers.all(0)]
+    scrap[under[~scrap[over] & (p_object[under] >= SCRAP_OBJECT)]] = False  # all that shows of a buried object
+    while (scrap[over] & ~scrap[under]).any():
+        scrap[over[~scrap[under]]] = False
     return np.asarray(scrap)

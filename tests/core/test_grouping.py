@@ -30,7 +30,7 @@ def test_parts_join_while_specks_and_walls_are_dropped():
     assert numbers.tolist() == [0, 1, 1, 1, 0, 0]
 
 
-def test_crumbs_and_doubtful_slivers_are_scrap_unless_they_lie_on_an_object():
+def test_crumbs_and_doubtful_slivers_are_scrap_unless_they_belong_to_a_pile():
     regions = {  # area, p_whole, p_object
         "background": (0, 0, 0),
         "small and whole": (30, 0.9, 1),
@@ -38,7 +38,9 @@ def test_crumbs_and_doubtful_slivers_are_scrap_unless_they_lie_on_an_object():
         "crumb": (30, 0.01, 1),
         "rim": (900, 0.01, 0.6),
         "crumb on the large part": (30, 0.01, 1),
+        "crumb on that one": (30, 0.01, 1),
+        "buried": (30, 0.01, 1),
     }
     area_px, p_whole, p_object = np.transpose(list(regions.values()))
-    scrap = scraps(area_px, np.array([(2, 5), (3, 4), (3, 1)]).T, p_whole, p_object)
+    scrap = scraps(area_px, np.array([(2, 5), (5, 6), (7, 1), (3, 4), (4, 1), (1, 0)]).T, p_whole, p_object)
     assert [name for name, dropped in zip(regions, scrap, strict=True) if dropped] == ["background", "crumb", "rim"]

@@ -6,6 +6,7 @@ import pytest
 from drawn_scenes import draw
 
 from pickorder import RGBD, ModelError, load_model, rank_instances
+from pickorder.detector import Model, Verdict
 from pickorder.model_folder import SHIPPED, read_part, write_model
 
 FRAME = RGBD(*draw()[:2])
@@ -29,6 +30,17 @@ def test_a_damaged_model_is_named(tmp_path, name, content, message):
     (tmp_path / "model" / name).write_bytes(content)
     with pytest.raises(ModelError, match=message):
         rank_instances(FRAME, model=tmp_path / "model")
+
+
+def test_scraps_leave_the_ranking_but_given_masks_never_do():
+    shipped = load_model()
+
+    def doubting(graph):
+        verdict = Verdict(*shipped.head(graph))
+        return verdict._replace(p_whole=0 * verdict.p_whole, p_object=verdict.p_object.clip(max=0.7))
+
+    model, masks = Model(shipped.segmenter, doubting), rank_instances(FRAME).labels
+    assert len(rank_instances(FRAME, model=model)) == 0 < len(rank_instances(FRAME, masks, model=model)) == masks.max()
 
 
 def test_an_unknown_name_is_answered_with_the_known_ones():

@@ -41,6 +41,12 @@ def test_after_the_first_pick_a_narrow_interval_goes_before_a_wide_one():
     assert by_default([unsure, sure, first]) == [first, sure, unsure]
 
 
+def test_after_the_first_pick_what_is_surely_free_goes_before_a_higher_estimate():
+    first, sure = instance(1), instance(0.97, visibility_interval=(0.97, 0.97))
+    hopeful = instance(0.995, visibility_interval=(0.94, 1))
+    assert by_default([hopeful, sure, first]) == [first, sure, hopeful]
+
+
 def test_a_mask_too_small_to_assess_goes_last():
     speck = instance(0, confidence=0, visibility_interval=(0, 1), p_liftable=0)
     first, buried = instance(0.99), instance(0.1)

@@ -72,6 +72,13 @@ def test_every_kind_of_shape_stays_in_a_container(container):
     assert (np.abs(points_m[points_m[:, 2] < 0.3, :2]) < size_m[:2] / 2 + 0.006).all()
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_moulded_floor_has_ribs_too_low_to_be_objects(seed):
+    rng = np.random.default_rng(seed)
+    view = Renderer([containers.moulded(rng, FLOOR, np.array([0.4, 0.3]))], [], np.zeros((0, 4, 4))).view(rng, OVERHEAD)
+    assert 0.0009 < np.ptp(view.depth_m) < 0.0051 and not view.labels.any()
+
+
 def test_a_stretched_body_keeps_its_normals_square_to_its_faces():
     vertices_m = np.random.default_rng(0).normal(size=(3, 3))
     (mesh,) = (

@@ -53,6 +53,8 @@ def test_a_varied_frame_keeps_its_colours_depth_and_labels_together():
     frame = LabelledFrame(np.dstack([np.uint8(100 * labels)] * 3), 900 - 100 * labels, labels, amodal, None)
     frames = [varied(np.random.default_rng(seed), frame) for seed in range(20)]
     assert {one.labels[100, 30] for one in frames} == {0, 1}
+    assert 0 < sum(len(np.unique(one.depth)) > 3 for one in frames) < 10
+    assert len({one.rgb.max() for one in frames}) > 5
     for one in frames:
         assert (np.rint((900 - one.depth) / 100) == one.labels).all() and one.hidden_share[1, 0] == 0.5
         assert one.rgb[one.labels == 2].mean() > one.rgb[one.labels == 0].mean() + 50
