@@ -16,23 +16,7 @@ NOMINAL_FOCAL = 0.9  # in frame widths. Training covers 0.5 to 2, which is why r
 MARGIN = 0.12  # of the frame, kept around a focus so that objects across its edge stay whole
 MAX_ZOOM = 2
 _DEPTH_COUNTS = 4096  # to the median
-_ROUGHEST_COUNTS = 17  # the median second difference between neighbours; the network has seldom met rougher
 _STEPS = 16, 15  # of interpolation, across and down; their product must fit in a byte
-
-
-def _smoothed(counts: np.ndarray) -> np.ndarray:
-    """Depth without pixel-to-pixel noise, in which the network would see no surface. Steps and holes stay."""
-    height, width = counts.shape
-    for _ in range(3):
-        left, middle, right = (counts[::8, k : width - 2 + k : 2] for k in range(3))
-        bends = np.abs(left + right - 2 * middle)[left * middle * right > 0]
-        if not len(bends) or (roughness := np.median(bends)) <= _ROUGHEST_COUNTS:
-            break
-        padded = np.pad(counts, 1)
-        around = np.array([padded[y : y + height, x : x + width] for y, x in np.ndindex(3, 3)])
-        alike = (np.abs(around - counts) < 3 * roughness) & (around > 0) & (counts > 0)
-        counts = (around * alike).sum(0) / np.maximum(alike.sum(0, np.float32), 1)
-    return counts
 
 
 class View:
@@ -91,7 +75,7 @@ class View:
         counts = np.rint(np.minimum(depth.astype(float) / typical, 1e3) * _DEPTH_COUNTS).astype(np.float32)
         return {
             "rgb": rgb[None],
-            "depth": _smoothed(counts)[None, None] / _DEPTH_COUNTS,
+            "depth": counts[None, None] / _DEPTH_COUNTS,
             "focal_px": np.full((1, 1, 1, 1), self.focal_px, np.float32),
         }
 

@@ -18,7 +18,7 @@ from pickorder_lab.sim.generate import Recipe, simulate
 from pickorder_lab.train.losses import SegmenterLoss
 from pickorder_lab.train.muon import WEIGHT_DECAY, Muon
 from pickorder_lab.train.samples import WHOLE, make_batch, make_sample, varied
-from pickorder_lab.train.segmenter import train_segmenter
+from pickorder_lab.train.segmenter import blend_into, train_segmenter
 
 QUICK = ["--batch-size", "2", "--head-epochs", "1", "--head-frames", "4"]
 
@@ -58,6 +58,14 @@ def test_a_varied_frame_keeps_its_colours_depth_and_labels_together():
     for one in frames:
         assert (np.rint((900 - one.depth) / 100) == one.labels).all() and one.hidden_share[1, 0] == 0.5
         assert one.rgb[one.labels == 2].mean() > one.rgb[one.labels == 0].mean() + 50
+
+
+def test_a_blend_lies_its_share_of_the_way_to_the_other_segmenter():
+    own, other = Segmenter(), Compact.load().segmenter
+    expected = {name: 0.75 * value + 0.25 * other.state_dict()[name] for name, value in own.state_dict().items()}
+    blend_into(own, other, 0.25)
+    for name in "maps.weight", "layer1.0.bn1.running_var":
+        torch.testing.assert_close(own.state_dict()[name], expected[name])
 
 
 @pytest.mark.parametrize("shape", [(8, 4, 3, 3), (16, 4, 1, 1)])

@@ -18,7 +18,7 @@ from pickorder_lab.frames import STAGES, split
 from pickorder_lab.machine import this_machine
 
 from .head import calibrate, collect, train_head
-from .segmenter import from_imagenet, train_segmenter
+from .segmenter import blend_into, from_imagenet, train_segmenter
 
 RANGE_FRAMES = 48  # that set the 8-bit segmenter's ranges
 
@@ -31,7 +31,9 @@ RANGE_FRAMES = 48  # that set the 8-bit segmenter's ranges
 @click.option("--batch-size", default=10, show_default=True, type=click.IntRange(1), help="In each process.")
 @click.option("--rate", default=1e-3, show_default=True, type=click.FloatRange(0, 1), help="The peak learning rate.")
 @click.option("--head-epochs", default=12, show_default=True, type=click.IntRange(1))
+@click.option("--head-rate", default=4e-3, show_default=True, type=click.FloatRange(0, 1, min_open=True))
 @click.option("--head-frames", default=8000, show_default=True, type=click.IntRange(2), help="At most; 0.2 MB each.")
+@click.option("--blend", type=(str, click.FloatRange(0, 1)), metavar="MODEL SHARE", help="Average in its segmenter.")
 @click.option("--compile", "compiled", is_flag=True, help="Use torch.compile, which needs a C++ compiler.")
 def command(
     folders: tuple[Path, ...],
@@ -41,7 +43,9 @@ def command(
     batch_size: int,
     rate: float,
     head_epochs: int,
+    head_rate: float,
     head_frames: int,
+    blend: tuple[str, float] | None,
     compiled: bool,
 ) -> None:
     """Train the segmenter on the frames in FOLDERS, freeze it, train the head, calibrate, and write a model.
@@ -53,17 +57,20 @@ def command(
     stages = {stage: split(frames, stage) for stage in STAGES}
     torch.manual_seed(0)
     network = Compact(from_imagenet()) if start == "imagenet" else Compact.load(start)
+    other = (Compact.load(blend[0]).segmenter, blend[1]) if blend else None
     out.mkdir(parents=True, exist_ok=True)
     with this_machine() as machine:
         stages = machine.leaders(stages)  # a simulator may have added frames between two processes' listings
         train_segmenter(network.segmenter, folders, out / "checkpoint.pt", steps, batch_size, rate, compiled, machine)
+        if other:
+            blend_into(network.segmenter, *other)
         network.round_for_storage()
         examples = (sample.read() for sample in stages["head"][:: len(stages["head"]) // RANGE_FRAMES + 1])
         graph = export_segmenter(network.segmenter, (View(RGBD(one.rgb, one.depth)).inputs() for one in examples))
         # The head learns from the 8-bit segmenter, as users will run it.
         model = Model(onnx_runner(graph, torch.get_num_threads()), torch_runner(network.head))
         head_stage = (2 * [*stages["head"], *reversed(stages["segmenter"])])[:head_frames]
-        train_head(network.head, model, head_stage, head_epochs, machine)
+        train_head(network.head, model, head_stage, head_epochs, head_rate, machine)
     if machine.leads:
         calibrate(network.head, collect(model, stages["calibration"][: head_frames // 4 + 1], joined=True))
         network.save(out, graph)

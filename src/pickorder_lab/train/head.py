@@ -127,11 +127,11 @@ def _loss(head: Head, examples: Sequence[Example]) -> Tensor:
     return node_losses.sum() + 1.5 * ((of_pairs * pair_weight).sum(0) / (pair_weight.sum(0) + 1)).sum()
 
 
-def fit(head: Head, examples: Sequence[Example], epochs: int, machine: Machine) -> None:
+def fit(head: Head, examples: Sequence[Example], epochs: int, rate: float, machine: Machine) -> None:
     size = np.clip(48 // machine.processes, 1, 24)  # or many processes would leave too few steps
     rng, batches = np.random.default_rng(0), max(len(examples) // int(size), 1)
     optimiser = torch.optim.AdamW(head.train().parameters(), weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, epochs * batches + 20, pct_start=0.1)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, epochs * batches + 20, pct_start=0.1)
     for _ in (progress := tqdm(range(epochs), unit="epoch", disable=not machine.leads)):
         losses = []
         for batch in np.array_split(rng.permutation(len(examples)), batches):
@@ -176,12 +176,14 @@ def calibrate(head: Head, examples: Sequence[Example]) -> None:
         tqdm.write(f"Only {len(needed)} objects to calibrate on, so the intervals are left wide: give more frames.")
 
 
-def train_head(head: Head, model: Model, paths: Sequence[Path | Sample], epochs: int, machine: Machine) -> None:
+def train_head(
+    head: Head, model: Model, paths: Sequence[Path | Sample], epochs: int, rate: float, machine: Machine
+) -> None:
     """Two rounds, because the head must learn to join pieces before it can be shown the objects that result."""
     # Equal shares, so that all processes take the same number of steps.
     paths = [paths[k % len(paths)] for k in range(machine.rank, len(paths) + machine.rank, machine.processes)]
     first = len(paths) // 8 + 1
     examples = collect(model, paths[:first], False, VARIED_SHARE)
-    fit(head, examples, epochs // 2 + 1, machine)
+    fit(head, examples, epochs // 2 + 1, rate, machine)
     examples += collect(model, paths[first:], True, VARIED_SHARE)
-    fit(head, examples, epochs, machine)
+    fit(head, examples, epochs, rate, machine)

@@ -37,6 +37,13 @@ def from_imagenet() -> Segmenter:
     return segmenter
 
 
+def blend_into(segmenter: Segmenter, ancestor: Segmenter, share: float) -> None:
+    """Move the weights towards those that they were trained from, which wins back what a short round forgot."""
+    for own, other in zip(segmenter.state_dict().values(), ancestor.state_dict().values(), strict=True):
+        if own.is_floating_point():
+            own.lerp_(other, share)
+
+
 class _Batches(IterableDataset[dict[str, torch.Tensor]]):
     """Each step's batch follows from its number and the frames on disk, which a simulator may still be adding to."""
 
