@@ -1,5 +1,6 @@
 import json
 from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -77,6 +78,14 @@ def test_a_moulded_floor_has_ribs_too_low_to_be_objects(seed):
     rng = np.random.default_rng(seed)
     view = Renderer([containers.moulded(rng, FLOOR, np.array([0.4, 0.3]))], [], np.zeros((0, 4, 4))).view(rng, OVERHEAD)
     assert 0.0009 < np.ptp(view.depth_m) < 0.0051 and not view.labels.any()
+
+
+def test_settling_ends_although_the_physics_keeps_diverging(monkeypatch):
+    model = physics.build_spec([], [block(0.1, 0.1, 0.1)], pose((0, 0, 1))[None]).compile()
+    restart = Mock(side_effect=[None] * 1000)  # as after each divergence, the clock stays at 0
+    monkeypatch.setattr(physics.mujoco, "mj_step", restart)
+    physics.settle(model, physics.mujoco.MjData(model))
+    assert 0 < restart.call_count < 1000
 
 
 def test_a_stretched_body_keeps_its_normals_square_to_its_faces():

@@ -50,7 +50,9 @@ def object_poses(data: mujoco.MjData, count: int) -> np.ndarray:
 def settle(model: mujoco.MjModel, data: mujoco.MjData, limit_s: float = 2.0) -> None:
     """Let everything fall and come to rest. Speeds are capped, as when objects are put in rather than thrown."""
     velocity = data.qvel.reshape(-1, 6)
-    while data.time < limit_s:
+    for _ in range(round(limit_s / model.opt.timestep)):  # bounded, because a diverging step puts the clock back to 0
+        if data.time >= limit_s:
+            break
         mujoco.mj_step(model, data, 10)
         velocity[:, :2] *= 0.8
         velocity[:, 3:] *= 0.8
