@@ -27,6 +27,21 @@ def utensil(rng: Generator) -> Body:
     return solid("utensil", handle, blade.moved(pose(((length_m + neck_m) / 2, 0, 0))))
 
 
+def looped(rng: Generator) -> Body:
+    """Scissors or a ring spanner: so flat that depth hardly shows them, with the floor seen through the loops."""
+    length_m, r = log_uniform(rng, 0.1, 0.22), rng.uniform(0.0025, 0.005)
+    grip, metal, ring_m = textures.plain(rng), textures.plain(rng), length_m * rng.uniform(0.07, 0.11)
+    angles_rad, oval = np.linspace(0, 2 * np.pi, 9), rng.uniform(1, 1.6)
+    ring = ring_m * np.column_stack([oval * np.cos(angles_rad), np.sin(angles_rad), 0 * angles_rad])
+    meshes = []
+    for y_m in [[0.0], [-ring_m - r, ring_m + r], [-ring_m - r, ring_m + r]][rng.integers(3)]:
+        pivot_m = (0.4 * length_m, 0, 0)
+        meshes += [rod(a, b, r, grip) for a, b in pairwise(ring + (0, y_m, 0))]
+        meshes.append(rod((oval * ring_m, y_m, 0), pivot_m, 1.2 * r, grip))
+        meshes.append(rod(pivot_m, (length_m, -y_m * rng.uniform(0, 0.6), 0), 1.4 * r, metal, 0.3))
+    return Body("looped", meshes, [hull_around(meshes)])
+
+
 def pronged(rng: Generator) -> Body:
     """A comb, a rake or a plate rack: teeth on one spine or two."""
     length_m, r, texture = rng.uniform(0.1, 0.26), rng.uniform(0.003, 0.007), textures.for_object(rng, printed=0)
@@ -70,4 +85,4 @@ def kit(rng: Generator) -> Body:
 
 
 def random_awkward(rng: Generator) -> Body:
-    return (utensil, utensil, utensil, pronged, figure, figure, figure, kit)[rng.integers(8)](rng).centred()
+    return (utensil, utensil, looped, pronged, figure, figure, figure, kit)[rng.integers(8)](rng).centred()
