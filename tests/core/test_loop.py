@@ -335,12 +335,20 @@ def test_a_target_that_is_only_nudged_when_a_merged_neighbour_goes_is_not_called
 
 
 @pytest.mark.parametrize("shift_m", [0.06, 0.08])
-def test_a_target_that_is_knocked_aside_when_a_merged_neighbour_goes_is_lost_and_not_retrieved(shift_m):
-    target, neighbour = Block(0.5, -0.05, 0.03, side=0.04), Block(0.5, 0.02, 0.03, GREEN, side=0.1)
+@pytest.mark.parametrize(("colour", "confidence"), [(GREEN, 1.0), (RED, 0.9)])
+@pytest.mark.parametrize("looks_that_find_it", [1, 3])
+def test_a_target_that_is_knocked_aside_when_a_merged_neighbour_goes_is_lost_and_not_retrieved(
+    shift_m, colour, confidence, looks_that_find_it
+):
+    target, neighbour = Block(0.5, -0.05, 0.03, side=0.04), Block(0.5, 0.02, 0.03, colour, side=0.1)
     scene = Scene(target, neighbour)
 
     def merged(frame, region):
-        return Ranking.from_masks(frame, [scene.rank(frame, region).labels > 0])
+        if scene.frames > 1 + looks_that_find_it:
+            return Ranking(frame)
+        ranking = Ranking.from_masks(frame, [scene.rank(frame, region).labels > 0])
+        ranking[0].confidence = confidence
+        return ranking
 
     def knock(block):
         target.y -= shift_m

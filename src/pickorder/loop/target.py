@@ -20,6 +20,8 @@ from pickorder.ranking import Instance, Ranking
 _SHIFT_M = 0.10
 _COLOUR_CHANGE = 0.35
 _NUDGED = 0.4  # the most that the target's match costs when a neighbour was taken from beside it
+_KNOCKED = 0.9  # and when it may have been knocked aside by that
+_SURELY_ONE = 0.95  # the confidence below which a mask may hold a neighbour too
 _DOUBT = 0.05  # another explanation within this cost makes the match a guess
 _ANCHOR_M = 0.025  # how much of the surface around a named pixel stands for the target
 _UNMOVED_M = 0.003
@@ -80,6 +82,13 @@ def _colours(rgb: np.ndarray) -> np.ndarray:
     return np.hstack([(rgb + 8.0) / total, 0.15 * np.log(total)])
 
 
+class _Match(NamedTuple):
+    cost: float
+    surface: _Surface
+    instance: Instance
+    stayed: float  # the share of the instance that is other objects, where they were before
+
+
 class TargetTracker:
     """The target is whichever instance has a patch of its surface, however the masks split or merge.
 
@@ -90,7 +99,7 @@ class TargetTracker:
         self._named = target.mask if isinstance(target, Instance) else target
         self._patch: _Surface | None = None
         self._looks: deque[tuple[Ranking, Instance]] = deque(maxlen=_REMEMBERED_LOOKS)  # each with its target
-        self._taken = self._doubtful = self._dropped = False
+        self._taken = self._doubtful = self._turned_up = self._dropped = False
 
     def find(self, ranking: Ranking) -> Instance | Stop:
         """The target, or that it is out or lost. After a loss, a further look is compared with the same frame."""
@@ -102,10 +111,10 @@ class TargetTracker:
         elif self._taken:
             found = self._after_taking(self._patch, ranking)
         else:
-            found = self._follow(self._patch, ranking, _NUDGED if self._dropped else 1.0)
+            found = self._follow(self._matches(self._patch, ranking, _NUDGED if self._dropped else 1.0))
         if isinstance(found, Instance):
             self._looks.append((ranking, found))
-            self._taken = self._dropped = False
+            self._taken = self._turned_up = self._dropped = False
         return found
 
     def note_dropped(self, instance: Instance) -> None:
@@ -119,7 +128,8 @@ class TargetTracker:
             held = _Surface.of(instance.rgbd, instance.mask, 1000)
             held = held.take(np.linalg.norm(held.points_m - pick.T_base_grasp[:3, 3], axis=1).argsort()[:30])
             unlike = np.linalg.norm(np.median(held.colours, 0) - np.median(self._patch.colours, 0)) > _COLOUR_CHANGE / 5
-            self._doubtful = bool(unlike) or any(_of_others(held, *look).mean() > 0.5 for look in self._looks)
+            seen_apart = any(_of_others(held, *look).mean() > 0.5 for look in self._looks)
+            self._doubtful = bool(unlike) or seen_apart or instance.confidence < _SURELY_ONE
 
     def _first(self, ranking: Ranking) -> Instance | Stop:
         try:
@@ -137,34 +147,34 @@ class TargetTracker:
         return _lost("there is no depth on it")
 
     def _after_taking(self, patch: _Surface, ranking: Ranking) -> Instance | Stop:
-        if self._doubtful and self._matches(patch, ranking, _NUDGED):
-            return self._follow(patch, ranking, _NUDGED)
+        matches = self._matches(patch, ranking, _KNOCKED) if self._doubtful else []
+        if close := [match for match in matches if match.cost < _NUDGED]:
+            return self._follow(close)
         # A loose match is too poor to pick, but enough to withhold success, unless it is partly a known neighbour.
-        if self._doubtful and self._matches(patch, ranking, 1.0, most_stayed=0.1):
+        self._turned_up |= any(match.stayed < 0.1 for match in matches)  # a later look that misses it undoes nothing
+        if self._turned_up:
             return _lost("what was taken may have been a neighbour, because something like the target has turned up")
         return Stop(StopReason.RETRIEVED, "the target was picked, and is no longer where it lay")
 
-    def _matches(
-        self, patch: _Surface, ranking: Ranking, most_cost: float, most_stayed: float = 0.8
-    ) -> list[tuple[float, _Surface, Instance]]:
+    def _matches(self, patch: _Surface, ranking: Ranking, most_cost: float) -> list[_Match]:
         """The cheapest first, among the instances that are not largely other objects which stayed put."""
         matches = []
         for instance in ranking:
             surface = _Surface.of(ranking.rgbd, instance.mask, 600)
             stayed = _of_others(surface, *self._looks[-1])
-            if len(stayed) and stayed.mean() < most_stayed:
-                matches.append((*patch.match(surface.take(~stayed)), instance))
-        return sorted((match for match in matches if match[0] < most_cost), key=lambda match: match[0])
+            if len(stayed) and stayed.mean() < 0.8:
+                matches.append(_Match(*patch.match(surface.take(~stayed)), instance, stayed.mean()))
+        return sorted((match for match in matches if match.cost < most_cost), key=lambda match: match.cost)
 
-    def _follow(self, patch: _Surface, ranking: Ranking, most_cost: float) -> Instance | Stop:
-        if not (matches := self._matches(patch, ranking, most_cost)):
+    def _follow(self, matches: list[_Match]) -> Instance | Stop:
+        if not matches:
             return _lost("nothing near where the target lay looks like it: it is hidden, or was knocked away")
-        (cost, moved, found), *rivals = matches
-        if rivals and rivals[0][0] - cost < _DOUBT:
-            numbers = f"{found.rank + 1} and {rivals[0][2].rank + 1}"
+        best, *rivals = matches
+        if rivals and rivals[0].cost - best.cost < _DOUBT:
+            numbers = f"{best.instance.rank + 1} and {rivals[0].instance.rank + 1}"
             return _lost(f"the pile shifted, and objects {numbers} could each be the target")
-        self._patch = moved
-        return found
+        self._patch = best.surface
+        return best.instance
 
 
 def _of_others(surface: _Surface, ranking: Ranking, target: Instance) -> np.ndarray:
