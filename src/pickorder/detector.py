@@ -70,13 +70,13 @@ class Model(Detector):
     head: Runner
 
     def find(self, rgbd: RGBD, focus_xyxy: BoxXYXY | None = None) -> tuple[dict[int, Instance], Assessment]:
-        if focus_xyxy is None and (close := self._close_view(rgbd)):
+        if focus_xyxy is None and (close := self.close_view(rgbd)):
             instances, found = self._find_in(close)
             if instances:  # a glance is not enough to call a bin empty
                 return instances, found
         return self._find_in(View(rgbd, focus_xyxy))
 
-    def _close_view(self, rgbd: RGBD) -> View | None:
+    def close_view(self, rgbd: RGBD) -> View | None:
         """A glance at half the resolution finds the objects, so that the network's pixels can be spent on them."""
         glance = View(rgbd, area_px=GLANCE_AREA_PX)
         on_object, edge = self.look(glance.inputs(rough=True)).maps[:2]

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
+from pickorder.definitions import FREE_POWER
 from pickorder.instance import Instance, pile_on, removal_order
 
 # How much visibility each kind of doubt is worth to the first pick, when it is certain. Later picks pay the same
 # from their `_prospect`.
 NOT_WHOLE, NOT_CLEAR, BEARS_WEIGHT, NO_DEPTH, CUT = 0.2, 0.2, 0.06, 0.1, 0.15
-CUT_AT_BEST = 0.95  # the interval speaks only of what is within the image
+CUT_AT_BEST = 0.98  # visibility speaks only of what is within the image
 OUTSIDE = 1e4  # what is covered from outside the region goes last, with all that lies under it
 
 
@@ -25,13 +26,12 @@ def _penalties(instance: Instance) -> dict[str, float]:
 
 
 def _prospect(instance: Instance) -> float:
-    """Visibility, stretched near 1, where the top of a pile lies, and more for what is surely not hidden at all."""
-    low = min(instance.visibility_interval[0], CUT_AT_BEST if instance.cut_by_border else 1)
-    return instance.visibility + instance.visibility**8 / 2 + low**30
+    """Visibility, and more for what is not hidden at all."""
+    return 2 * instance.visibility + min(instance.visibility, CUT_AT_BEST if instance.cut_by_border else 1) ** FREE_POWER
 
 
 def by_default(instances: Sequence[Instance]) -> list[Instance]:
-    """Nothing before what covers it. Otherwise visibility leads; doubts, and later its interval, break near-ties."""
+    """Nothing before what covers it. Otherwise visibility leads; doubts break near-ties."""
     penalties = {instance: _penalties(instance) for instance in instances}
     costs = {one: sum(penalties[one].values()) + OUTSIDE * one.covered_from_outside for one in instances}
     first = removal_order(sorted(instances, key=lambda one: costs[one] - one.visibility))[:1]

@@ -18,7 +18,6 @@ from pickorder.errors import InputError
 FORMAT_VERSION = 1
 WHOLE_IOU = 0.7  # for a mask to count as the whole of an object
 UNCOVERED = 0.95  # the visibility of a top-layer object
-CLIP = 0.01  # visibility targets stay this far from 0 and 1, which a sigmoid cannot reach
 STAGES = {"segmenter": range(20), "head": range(20, 24), "calibration": range(24, 25)}
 
 

@@ -9,7 +9,6 @@ FRAME = RGBD(np.zeros((9, 9, 3), np.uint8), np.ones((9, 9)))
 
 
 def instance(visibility, confidence=1.0, **fields):
-    fields.setdefault("visibility_interval", (visibility, visibility))
     crop = np.ones((3, 3), bool)
     return Instance(
         FRAME, (3, 3, 6, 6), crop, visibility=visibility, confidence=confidence, p_clear=confidence, **fields
@@ -36,26 +35,20 @@ def test_a_poor_cover_moves_up_with_what_it_frees_but_never_to_the_front():
     assert by_default([middling, nearly_free, poor, first]) == [first, poor, nearly_free, middling]
 
 
-def test_after_the_first_pick_a_narrow_interval_goes_before_a_wide_one():
-    first, unsure, sure = instance(0.99), instance(0.97, visibility_interval=(0.7, 1)), instance(0.96)
-    assert by_default([unsure, sure, first]) == [first, sure, unsure]
-
-
-def test_after_the_first_pick_what_is_surely_free_goes_before_a_higher_estimate():
-    first, sure = instance(1), instance(0.97, visibility_interval=(0.97, 0.97))
-    hopeful = instance(0.995, visibility_interval=(0.94, 1))
-    assert by_default([hopeful, sure, first]) == [first, sure, hopeful]
+def test_after_the_first_pick_a_free_object_outweighs_a_small_doubt_that_a_hidden_one_does_not():
+    for more, less, free in (0.999, 0.989, True), (0.7, 0.69, False):
+        first, doubtful, sure = instance(1), instance(more, confidence=0.8), instance(less)
+        assert by_default([doubtful, sure, first])[1] is (doubtful if free else sure)
 
 
 def test_a_mask_too_small_to_assess_goes_last():
-    speck = instance(0, confidence=0, visibility_interval=(0, 1), p_liftable=0)
+    speck = instance(0, confidence=0, p_liftable=0)
     first, buried = instance(0.99), instance(0.1)
     assert by_default([speck, buried, first]) == [first, buried, speck]
 
 
 def test_a_cut_object_follows_the_surely_uncovered_ones_and_leads_the_hidden():
-    whole = [instance(0.99, visibility_interval=(low, 1)) for low in (0.99, 0.95)]
-    cut, hidden = instance(0.99, visibility_interval=(0.99, 1)), instance(0.88)
+    whole, cut, hidden = [instance(0.99), instance(0.98)], instance(1), instance(0.88)
     cut.box_xyxy = (0, 0, 3, 3)
     assert by_default([cut, hidden, *whole]) == [*whole, cut, hidden]
     assert by_default([cut, hidden]) == [hidden, cut]  # for the first pick, the border weighs more

@@ -15,7 +15,6 @@ from torch.nn import functional as F
 from pickorder import RGBD
 from pickorder.nn import VisibilityHead
 from pickorder.nn.rcnn import RCNN, network_input
-from pickorder_lab.frames import CLIP
 
 from .aisformer import AISFormerHead
 from .features import COMPACT_CHANNELS, Cache
@@ -24,6 +23,7 @@ from .run import Run, Settings
 from .uoais import UOAISHeads
 
 BATCH = 16  # instances
+CLIP = 0.01  # visibility targets stay this far from 0 and 1, which a sigmoid cannot reach
 HEAD_RATE, AMODAL_HEAD_RATE, BACKBONE_RATE = 1e-3, 1e-4, 1e-5
 
 

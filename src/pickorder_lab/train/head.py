@@ -17,19 +17,19 @@ from torch.nn import functional as F
 from tqdm import tqdm
 
 from pickorder import RGBD
-from pickorder.definitions import COVER_SHARE, MATCH_IOU
+from pickorder.definitions import COVER_SHARE, FREE_POWER, MATCH_IOU
 from pickorder.detector import Assessment, Model
 from pickorder.nn.head import Head
 from pickorder.pooling import GIVEN, OBJECTS, PIECES, Graph
 from pickorder.tally import tally
-from pickorder.view import View
-from pickorder_lab.frames import CLIP, UNCOVERED, WHOLE_IOU, LabelledFrame, Sample, as_sample
+from pickorder.view import GRID_AREA_PX, View
+from pickorder_lab.frames import UNCOVERED, WHOLE_IOU, LabelledFrame, Sample, as_sample
 from pickorder_lab.machine import Machine
 
 from .samples import varied
 
 COVERAGE = 0.9
-VARIED_SHARE = 0.75
+VARIED_SHARE = 0.5
 LEAST_TO_CALIBRATE = 50
 
 
@@ -93,7 +93,10 @@ def collect(model: Model, paths: Sequence[Path | Sample], joined: bool, varied_s
         height, width = frame.labels.shape
         # A region or given masks make the model zoom in.
         middle = (width // 4, height // 4, 3 * width // 4, 3 * height // 4)
-        view = View(RGBD(frame.rgb, frame.depth), middle if rng.random() < 0.15 else None)
+        rgbd, whole = RGBD(frame.rgb, frame.depth), rng.random() >= 0.15
+        # A large frame has the detail to be zoomed as users' frames are.
+        close = model.close_view(rgbd) if whole and height * width > 2 * GRID_AREA_PX else None
+        view = close or View(rgbd, None if whole else middle)
         evidence, true_labels = model.look(view.inputs()), view.sample(frame.labels).astype(np.int32)
         rounds = list(islice(model.rounds(evidence), 2 if joined else 1))
         given = _as_users_give(rng, true_labels)
@@ -120,7 +123,10 @@ def _loss(head: Head, examples: Sequence[Example]) -> Tensor:
     truth, tail = node_truth[:, 0], (1 - COVERAGE) / 2
     beyond = (truth - visibility.detach())[:, None] * torch.tensor([-1, 1]) - margins
     pinball = torch.maximum((1 - tail) * beyond, -tail * beyond).sum(1)
-    errors = 8 * ((visibility - truth.clamp(CLIP, 1 - CLIP)).abs() + pinball)
+    # A third of objects are over 99% visible. L1 hardly sees which are quite free, but the order depends on it.
+    free = (truth**FREE_POWER + (truth == 1)) / 2
+    misplaced = (visibility - truth + (visibility**FREE_POWER - free) / 2).square()
+    errors = 8 * ((visibility - truth).abs() + pinball) + 11 * misplaced
     of_nodes = F.binary_cross_entropy_with_logits(node_logits, node_truth[:, 1:], reduction="none")
     of_pairs = F.binary_cross_entropy_with_logits(pair_logits, pair_truth, reduction="none")
     node_losses = (torch.column_stack([errors, 0.5 * of_nodes]) * node_weight).sum(0) / (node_weight.sum(0) + 1)
