@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -13,8 +14,9 @@ import pickorder
 from pickorder.nn.compact import Compact
 from pickorder.nn.segmenter import Segmenter
 from pickorder_lab.cli import main
-from pickorder_lab.frames import STAGES, LabelledFrame, arrangement, find_frames, split
+from pickorder_lab.frames import STAGES, LabelledFrame, Sample, arrangement, find_frames, split
 from pickorder_lab.sim.generate import Recipe, simulate
+from pickorder_lab.train import head
 from pickorder_lab.train.losses import SegmenterLoss
 from pickorder_lab.train.muon import WEIGHT_DECAY, Muon
 from pickorder_lab.train.samples import WHOLE, make_batch, make_sample, varied
@@ -58,6 +60,16 @@ def test_a_varied_frame_keeps_its_colours_depth_and_labels_together():
     for one in frames:
         assert (np.rint((900 - one.depth) / 100) == one.labels).all() and one.hidden_share[1, 0] == 0.5
         assert one.rgb[one.labels == 2].mean() > one.rgb[one.labels == 0].mean() + 50
+
+
+def test_the_head_learns_a_small_pile_in_a_large_frame_from_close_up_with_its_own_truth():
+    blocks = [(280, 200, 330, 240, 15, (200, 60, 50)), (305, 200, 365, 250, 30, (40, 90, 200))]
+    rgb, depth, labels, _ = draw(blocks)
+    amodal = np.array([draw([block])[2] > 0 for block in blocks])
+    sample = Sample("pile_0", "pile", lambda: LabelledFrame(rgb, depth, labels, amodal, None))
+    with patch.object(head, "View", side_effect=AssertionError("the whole frame was used")):
+        *_, objects = head.collect(pickorder.load_model(), [sample], joined=True)
+    assert sorted(objects.node_truth[objects.node_weight[:, 0] > 0, 0]) == [0.5, 1]
 
 
 def test_a_blend_lies_its_share_of_the_way_to_the_other_segmenter():

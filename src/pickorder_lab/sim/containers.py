@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -61,15 +62,20 @@ def moulded(rng: Generator, body: Body, size_m: np.ndarray) -> Body:
     return replace(body, meshes=[*body.meshes, *ribs])
 
 
+def _sides(size_m: np.ndarray, wall_m: float) -> Iterator[tuple[float, np.ndarray]]:
+    """Each wall's inner width, and the pose of the middle of its foot, with +y outwards."""
+    for quarter in range(4):
+        width_m, across_m = np.roll(size_m[:2], quarter)
+        yield width_m, pose(rotvec_rad=(0, 0, quarter * np.pi / 2)) @ pose((0, (across_m + wall_m) / 2, 0))
+
+
 def crate(rng: Generator, size_m: np.ndarray) -> Body:
     """Slats or wire, through which the table shows, or solid walls with hand holes."""
     x, y, h = size_m
     texture, pitch_m, wall_m = textures.plain(rng), log_uniform(rng, 0.015, 0.07), rng.uniform(0.003, 0.012)
     slat_m, rim_m, slatted = pitch_m * rng.uniform(0.15, 0.7), rng.uniform(0.006, 0.02), rng.random() < 0.7
     meshes, walls, rails = [box((x, y, 0.004), texture, (0, 0, -0.002))], [], rng.integers(1, 5)
-    for quarter in range(4):
-        width_m, out_m = (y, x / 2) if quarter % 2 else (x, y / 2)
-        T = pose(rotvec_rad=(0, 0, quarter * np.pi / 2)) @ pose((0, out_m + wall_m / 2, 0))
+    for width_m, T in _sides(size_m, wall_m):
         bars = [((width_m + 2 * wall_m, wall_m + rim_m, rim_m), (0, rim_m / 2, h - rim_m / 2))]
         if slatted:
             posts_m = np.linspace(-0.5, 0.5, int(width_m / pitch_m) + 2) * (width_m - slat_m)
@@ -92,12 +98,10 @@ def open_carton(rng: Generator, size_m: np.ndarray) -> Body:
         ink = textures.packaging(rng).min(2, keepdims=True)
         texture = np.where(ink < np.quantile(ink, 0.1), texture // 3, texture)
     walls, flaps, flap_share = [], [], rng.choice([0, 0.8])
-    for quarter in range(4):
-        width_m, out_m = (y, x / 2) if quarter % 2 else (x, y / 2)
-        T = pose(rotvec_rad=(0, 0, quarter * np.pi / 2)) @ pose((0, out_m + 0.002, h))
-        walls.append(box((width_m + 0.008, 0.004, h), texture, (0, 0, -h / 2)).moved(T))
+    for width_m, T in _sides(size_m, 0.004):
+        walls.append(box((width_m + 0.008, 0.004, h), texture, (0, 0, h / 2)).moved(T))
         if rng.random() < flap_share:
-            hinge = pose(rotvec_rad=(-rng.uniform(0.3, 2.6), 0, 0))
+            hinge = pose((0, 0, h), (-rng.uniform(0.3, 2.6), 0, 0))
             flaps.append(box((width_m, 0.003, 0.4 * y), texture, (0, 0, 0.2 * y)).moved(T @ hinge))
     floor = box((x, y, 0.004), texture, (0, 0, -0.002))
     return replace(solid("carton", *walls), meshes=[*walls, *flaps, floor])
