@@ -2,5 +2,4 @@
 
 MATCH_IOU = 0.5  # for a mask to count as an object
 COVER_SHARE = 0.02  # of B that A must hide to cover it
-FREE_POWER = 40  # visibility to this power tells a free object from one that is slightly hidden
 COVER_PROBABILITY = 0.5  # from which a cover is believed

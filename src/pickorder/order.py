@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from statistics import fmean
+from typing import Any
 
-from pickorder.definitions import FREE_POWER
 from pickorder.instance import Instance, pile_on, removal_order
 
 # How much visibility each kind of doubt is worth to the first pick, when it is certain. Later picks pay the same
-# from their `_prospect`.
+# from their `prospect`.
 NOT_WHOLE, NOT_CLEAR, BEARS_WEIGHT, NO_DEPTH, CUT = 0.2, 0.2, 0.06, 0.1, 0.15
 CUT_AT_BEST = 0.98  # visibility speaks only of what is within the image
 OUTSIDE = 1e4  # what is covered from outside the region goes last, with all that lies under it
@@ -25,9 +25,9 @@ def _penalties(instance: Instance) -> dict[str, float]:
     }
 
 
-def _prospect(instance: Instance) -> float:
-    """Visibility, and more for what is not hidden at all."""
-    return 2 * instance.visibility + min(instance.visibility, CUT_AT_BEST if instance.cut_by_border else 1) ** FREE_POWER
+def prospect(visibility: Any) -> Any:
+    """Visibility, and more for what is not hidden at all. The head is trained on this too, so it may be a tensor."""
+    return 2 * visibility + visibility**40
 
 
 def by_default(instances: Sequence[Instance]) -> list[Instance]:
@@ -35,7 +35,8 @@ def by_default(instances: Sequence[Instance]) -> list[Instance]:
     penalties = {instance: _penalties(instance) for instance in instances}
     costs = {one: sum(penalties[one].values()) + OUTSIDE * one.covered_from_outside for one in instances}
     first = removal_order(sorted(instances, key=lambda one: costs[one] - one.visibility))[:1]
-    scores = {one: _prospect(one) - costs[one] for one in instances if one not in first}
+    rest = {one: min(one.visibility, CUT_AT_BEST if one.cut_by_border else 1) for one in instances if one not in first}
+    scores = {one: prospect(visibility) - costs[one] for one, visibility in rest.items()}
     order = first + _pile_by_pile(dict(sorted(scores.items(), key=lambda item: -item[1])))
     numbers = {instance: number for number, instance in enumerate(order, 1)}
     for instance, doubts in penalties.items():

@@ -358,6 +358,28 @@ def test_a_target_that_is_knocked_aside_when_a_merged_neighbour_goes_is_lost_and
     assert scene.blocks == [target] and stop.reason == "target lost" and "neighbour" in stop.message
 
 
+@pytest.mark.parametrize(
+    ("confidence", "twin", "reason"),
+    [
+        (1.0, Block(0.5, 0, 0.1), "retrieved"),
+        (0.9, Block(0.5, 0, 0.1), "target lost"),
+        (0.9, Block(0.5, 0, 0.025), "retrieved"),  # too far down to be the target
+        (0.9, Block(0.5, 0.04, 0.1), "retrieved"),  # partly seen before, as another object
+    ],
+)
+def test_a_twin_under_the_target_is_left_in_the_bin(confidence, twin, reason):
+    target = Block(0.5, 0, 0.125)
+    robot = FakeRobot(scene := Scene(target, twin))
+
+    def rank(frame, region):
+        ranking = scene.rank(frame, region)
+        ranking[0].confidence = confidence
+        return ranking
+
+    _, stop = finish(scene, robot, rank=rank, target=scene.pixel_of(0.5, 0, 0.125))
+    assert robot.taken == [target] and stop.reason == reason
+
+
 @pytest.mark.parametrize(("freed", "reason"), [(True, "retrieved"), (False, "nothing graspable")])
 def test_a_hemmed_in_target_costs_its_close_neighbours_and_no_others(freed, reason):
     target, close, far = Block(0.5, 0, 0.03), Block(0.5, 0.07, 0.04, GREEN), Block(0.5, -0.11, 0.04, BLUE)

@@ -20,7 +20,7 @@ from pickorder.ranking import Instance, Ranking
 _SHIFT_M = 0.10
 _COLOUR_CHANGE = 0.35
 _NUDGED = 0.4  # the most that the target's match costs when a neighbour was taken from beside it
-_KNOCKED = 0.9  # and when it may have been knocked aside by that
+_KNOCKED = 0.9  # and when that knocked it aside; costlier matches were mostly objects that had lain under it
 _SURELY_ONE = 0.95  # the confidence below which a mask may hold a neighbour too
 _DOUBT = 0.05  # another explanation within this cost makes the match a guess
 _ANCHOR_M = 0.025  # how much of the surface around a named pixel stands for the target
@@ -129,7 +129,7 @@ class TargetTracker:
             held = held.take(np.linalg.norm(held.points_m - pick.T_base_grasp[:3, 3], axis=1).argsort()[:30])
             unlike = np.linalg.norm(np.median(held.colours, 0) - np.median(self._patch.colours, 0)) > _COLOUR_CHANGE / 5
             seen_apart = any(_of_others(held, *look).mean() > 0.5 for look in self._looks)
-            self._doubtful = bool(unlike) or seen_apart or instance.confidence < _SURELY_ONE
+            self._doubtful = bool(unlike) or seen_apart
 
     def _first(self, ranking: Ranking) -> Instance | Stop:
         try:
@@ -147,11 +147,14 @@ class TargetTracker:
         return _lost("there is no depth on it")
 
     def _after_taking(self, patch: _Surface, ranking: Ranking) -> Instance | Stop:
-        matches = self._matches(patch, ranking, _KNOCKED) if self._doubtful else []
-        if close := [match for match in matches if match.cost < _NUDGED]:
+        suspect = self._doubtful or self._looks[-1][1].confidence < _SURELY_ONE
+        matches = self._matches(patch, ranking, _KNOCKED) if suspect else []
+        # It takes more to pick again than to withhold success, since a twin may have lain under the target.
+        close = [match for match in matches if self._doubtful and match.cost < _NUDGED]
+        # A later look that misses it undoes nothing.
+        self._turned_up |= bool(close) or any(match.stayed < 0.1 for match in matches)
+        if close:
             return self._follow(close)
-        # A loose match is too poor to pick, but enough to withhold success, unless it is partly a known neighbour.
-        self._turned_up |= any(match.stayed < 0.1 for match in matches)  # a later look that misses it undoes nothing
         if self._turned_up:
             return _lost("what was taken may have been a neighbour, because something like the target has turned up")
         return Stop(StopReason.RETRIEVED, "the target was picked, and is no longer where it lay")

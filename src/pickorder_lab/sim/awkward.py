@@ -27,7 +27,7 @@ def utensil(rng: Generator) -> Body:
     return solid("utensil", handle, blade.moved(pose(((length_m + neck_m) / 2, 0, 0))))
 
 
-def looped(rng: Generator) -> Body:
+def scissors(rng: Generator) -> Body:
     """Scissors or a ring spanner: so flat that depth hardly shows them, with the floor seen through the loops."""
     length_m, r = log_uniform(rng, 0.1, 0.22), rng.uniform(0.0025, 0.005)
     grip, metal, ring_m = textures.plain(rng), textures.plain(rng), length_m * rng.uniform(0.07, 0.11)
@@ -39,7 +39,7 @@ def looped(rng: Generator) -> Body:
         meshes += [rod(a, b, r, grip) for a, b in pairwise(ring + (0, y_m, 0))]
         meshes.append(rod((oval * ring_m, y_m, 0), pivot_m, 1.2 * r, grip))
         meshes.append(rod(pivot_m, (length_m, -y_m * rng.uniform(0, 0.6), 0), 1.4 * r, metal, 0.3))
-    return Body("looped", meshes, [hull_around(meshes)])
+    return Body("scissors", meshes, [hull_around(meshes)])
 
 
 def pronged(rng: Generator) -> Body:
@@ -85,4 +85,4 @@ def kit(rng: Generator) -> Body:
 
 
 def random_awkward(rng: Generator) -> Body:
-    return (utensil, utensil, looped, pronged, figure, figure, figure, kit)[rng.integers(8)](rng).centred()
+    return (utensil, utensil, scissors, pronged, figure, figure, figure, kit)[rng.integers(8)](rng).centred()

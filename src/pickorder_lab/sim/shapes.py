@@ -165,7 +165,7 @@ def rack(rng: Generator) -> Body:
 
 
 def looped(rng: Generator) -> Body:
-    """Scissors, a whisk, a clamp or a ring: thin loops, often on a shaft."""
+    """A whisk, a clamp or a ring: thin loops, often on a shaft."""
     a, r, texture = log_uniform(rng, 0.015, 0.05), rng.uniform(0.002, 0.007), textures.plain(rng)
     b, turns = a * rng.uniform(0.5, 1), np.linspace(0, 2 * np.pi, 9)
     path_m = np.column_stack([a * np.cos(turns) - a, b * np.sin(turns), 0 * turns])

@@ -17,9 +17,10 @@ from torch.nn import functional as F
 from tqdm import tqdm
 
 from pickorder import RGBD
-from pickorder.definitions import COVER_SHARE, FREE_POWER, MATCH_IOU
+from pickorder.definitions import COVER_SHARE, MATCH_IOU
 from pickorder.detector import Assessment, Model
 from pickorder.nn.head import Head
+from pickorder.order import prospect
 from pickorder.pooling import GIVEN, OBJECTS, PIECES, Graph
 from pickorder.tally import tally
 from pickorder.view import GRID_AREA_PX, View
@@ -124,9 +125,8 @@ def _loss(head: Head, examples: Sequence[Example]) -> Tensor:
     beyond = (truth - visibility.detach())[:, None] * torch.tensor([-1, 1]) - margins
     pinball = torch.maximum((1 - tail) * beyond, -tail * beyond).sum(1)
     # A third of objects are over 99% visible. L1 hardly sees which are quite free, but the order depends on it.
-    free = (truth**FREE_POWER + (truth == 1)) / 2
-    misplaced = (visibility - truth + (visibility**FREE_POWER - free) / 2).square()
-    errors = 8 * ((visibility - truth).abs() + pinball) + 11 * misplaced
+    misplaced = (prospect(visibility) - (prospect(truth) + 2 * truth + (truth == 1)) / 2).square()
+    errors = 8 * ((visibility - truth).abs() + pinball) + 2.75 * misplaced
     of_nodes = F.binary_cross_entropy_with_logits(node_logits, node_truth[:, 1:], reduction="none")
     of_pairs = F.binary_cross_entropy_with_logits(pair_logits, pair_truth, reduction="none")
     node_losses = (torch.column_stack([errors, 0.5 * of_nodes]) * node_weight).sum(0) / (node_weight.sum(0) + 1)
