@@ -112,7 +112,8 @@ class Model(Detector):
         sums = tally(evidence, labels, int(labels.max()))
         yield (found := self.judge(labels, sums, PIECES))
         for done in range(JOINS):
-            numbers = join(found.area_px, found.graph.ends, found.verdict.p_same, found.verdict.p_object)
+            cut = np.append(labels[[0, -1]], labels[:, [0, -1]])
+            numbers = join(found.area_px, found.graph.ends, found.verdict.p_same, found.verdict.p_object, cut)
             if done and numbers.max() == len(numbers) - 1:
                 return
             labels, sums = numbers.astype(np.int32).take(labels), sums.joined(numbers)

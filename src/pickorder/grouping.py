@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
 from pickorder.masks import bounds, window
 
 EDGE = 0.05  # low, because the head can undo a needless cut but not a missed one
 SMALLEST_SEED_PX = 3
 SMALLEST_OBJECT_PX = 12
+AMONG_OBJECTS = 0.15  # the probability of being an object that is enough for what lies apart from others
 SCRAP_WHOLE, SCRAP_OBJECT, SCRAP_PX = 0.05, 0.8, 100
 _FLOOD_LEVELS = (0.2, 0.35, 0.5, 0.7, 2, 2, 2)
 
@@ -47,11 +49,11 @@ def _flooded(inside: np.ndarray, edge: np.ndarray) -> np.ndarray:
     return labels
 
 
-def join(area_px: np.ndarray, ends: np.ndarray, p_same: np.ndarray, p_object: np.ndarray) -> np.ndarray:
+def join(area_px: np.ndarray, ends: np.ndarray, p_same: np.ndarray, p_object: np.ndarray, cut: ArrayLike) -> np.ndarray:
     """The object number, from 1, of each piece; 0 for what is not an object. Index 0 is the background.
 
     Groups join, surest first, for as long as the evidence between them adds up in favour. Large pieces weigh more,
-    so a sliver cannot bridge two objects.
+    so a sliver cannot bridge two objects. `cut` lists the pieces that reach the border of the view.
     """
     p_same = p_same.clip(1e-4, 1 - 1e-4)
     weights = np.log(p_same / (1 - p_same)) * np.sqrt(area_px[ends].min(0))
@@ -71,8 +73,13 @@ def join(area_px: np.ndarray, ends: np.ndarray, p_same: np.ndarray, p_object: np
             links[a][other] = links[other][a] = links[a].get(other, 0) + weight
         group[group == b] = a
     total_px, object_px = (np.bincount(group, amounts, len(group)) for amounts in (area_px, area_px * p_object))
-    kept = (total_px >= SMALLEST_OBJECT_PX) & (object_px > 0.5 * total_px)
-    kept[0] = False
+    p_group = (total_px >= SMALLEST_OBJECT_PX) * object_px / np.maximum(total_px, 1)
+    p_group[0] = 0
+    # The head sees only neighbours, so it doubts an outlying object as much as a phantom in an empty scene.
+    least = np.full(len(group), AMONG_OBJECTS if p_group.max() > 0.5 else 0.5)
+    least[group.take(np.asarray(cut, int))] = 0.5  # robots and walls come in from outside
+    least[group[ends[0]][p_group[group[ends[1]]] > 0.5]] = 0.5  # beside an object, it has seen enough
+    kept = p_group > least
     return (kept.cumsum() * kept)[group]
 
 

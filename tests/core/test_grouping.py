@@ -21,13 +21,20 @@ def test_pieces_meet_on_the_ridge_and_fill_the_foreground():
 
 def test_a_sliver_does_not_bridge_two_objects():
     ends, p_same = both_ways([(1, 3, 0.95), (2, 3, 0.9), (1, 2, 0.1)])
-    assert join(np.array([0, 900, 900, 9]), ends, p_same, np.ones(4)).tolist() == [0, 1, 2, 1]
+    assert join(np.array([0, 900, 900, 9]), ends, p_same, np.ones(4), []).tolist() == [0, 1, 2, 1]
 
 
 def test_parts_join_while_specks_and_walls_are_dropped():
     ends, p_same = both_ways([(1, 2, 0.9), (2, 3, 0.8), (0, 1, 0.99)])
-    numbers = join(np.array([0, 50, 8, 50, 8, 900]), ends, p_same, np.array([1, 1, 1, 1, 1, 0.2]))
+    numbers = join(np.array([0, 50, 8, 50, 8, 900]), ends, p_same, np.array([1, 1, 1, 1, 1, 0.2]), [5])
     assert numbers.tolist() == [0, 1, 1, 1, 0, 0]
+
+
+def test_a_doubtful_piece_is_kept_only_if_it_lies_apart_in_a_scene_with_objects():
+    ends, p_same = both_ways([(1, 2, 0.1), (0, 3, 0.1)])
+    area_px = np.array([0, 500, 500, 500, 500])  # an object, a rim beside it, one apart, and one at the border
+    assert join(area_px, ends, p_same, np.array([1, 0.9, 0.3, 0.3, 0.3]), [0, 4]).tolist() == [0, 1, 0, 2, 0]
+    assert not join(area_px, ends, p_same, np.array([1, 0.4, 0.3, 0.3, 0.3]), [0, 4]).any()
 
 
 def test_crumbs_and_doubtful_slivers_are_scrap_unless_they_belong_to_a_pile():
