@@ -358,6 +358,20 @@ def test_a_target_that_is_knocked_aside_when_a_merged_neighbour_goes_is_lost_and
     assert scene.blocks == [target] and stop.reason == "target lost" and "neighbour" in stop.message
 
 
+def test_a_target_that_was_seen_in_its_place_after_the_pick_is_not_called_retrieved():
+    target, neighbour = Block(0.5, -0.05, 0.03, side=0.04), Block(0.5, 0.02, 0.03, side=0.1)
+    scene = Scene(target, neighbour)
+
+    def merged_then_blind(frame, region):
+        if neighbour in scene.blocks:
+            return Ranking.from_masks(frame, [scene.rank(frame, region).labels > 0])
+        target.top += 0.01  # so that only the first look finds its surface unmoved
+        return Ranking(frame)
+
+    _, stop = finish(scene, rank=merged_then_blind, target=scene.pixel_of(0.5, -0.045, 0.03))
+    assert scene.blocks == [target] and stop.reason == "target lost"
+
+
 @pytest.mark.parametrize(
     ("confidence", "twin", "reason"),
     [

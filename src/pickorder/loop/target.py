@@ -108,6 +108,7 @@ class TargetTracker:
             found = self._first(ranking)
         elif (label := self._patch.label_if_unmoved(ranking)) is not None:
             found = ranking[label - 1] if label else _lost("it lies where it did, but no object is found there")
+            self._turned_up |= self._taken
         elif self._taken:
             found = self._after_taking(self._patch, ranking)
         else:

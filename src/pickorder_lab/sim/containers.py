@@ -76,7 +76,7 @@ def crate(rng: Generator, size_m: np.ndarray) -> Body:
     slat_m, rim_m, slatted = pitch_m * rng.uniform(0.15, 0.7), rng.uniform(0.006, 0.02), rng.random() < 0.7
     meshes, walls, rails = [box((x, y, 0.004), texture, (0, 0, -0.002))], [], rng.integers(1, 5)
     for width_m, T in _sides(size_m, wall_m):
-        bars = [((width_m + 2 * wall_m, wall_m + rim_m, rim_m), (0, rim_m / 2, h - rim_m / 2))]
+        bars = [((width_m + 2 * wall_m, wall_m + rim_m, rim_m), (0.0, rim_m / 2, h - rim_m / 2))]
         if slatted:
             posts_m = np.linspace(-0.5, 0.5, int(width_m / pitch_m) + 2) * (width_m - slat_m)
             bars += [((slat_m, wall_m, h), (at_m, 0, h / 2)) for at_m in posts_m]
